@@ -1,0 +1,5 @@
+import sys
+
+from kgvsf.cli import main
+
+sys.exit(main())

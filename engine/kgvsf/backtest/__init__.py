@@ -1,0 +1,1 @@
+"""Hides known data, predicts it, picks the blend and calibrates the intervals."""

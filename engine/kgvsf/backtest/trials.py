@@ -1,0 +1,98 @@
+"""Known dates of an area, hidden in the way that the real job's day is hidden."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from kgvsf.bands import REFLECTANCE_SCALE, Sky
+from kgvsf.models.kgvsf import WEATHER_BEFORE, WEATHER_DAYS, KgvsfConfig
+from kgvsf.models.series import Series
+from kgvsf.screening.stack import Stack
+from kgvsf.sources.outlook import Outlook
+from kgvsf.sources.weather import Weather
+
+MAX_TRIALS = 9
+CLEAN_SHARE = 0.7
+
+
+@dataclass(frozen=True)
+class Gap:
+    """How far the day to estimate lies from good observations."""
+
+    before: int | None
+    after: int | None
+    lead: int = 0  # of a forecast
+
+    def allows(self, offset: np.ndarray) -> np.ndarray:
+        """Which dates, this many days from a hidden one, a trial may use."""
+        earlier = (
+            offset <= -max(1, self.lead, 0.8 * self.before) if self.before is not None else False
+        )
+        later = offset >= max(1, 0.8 * self.after) if self.after is not None else False
+        return np.zeros(offset.shape, bool) | earlier | later
+
+    def resembles(self, other: "Gap") -> bool:
+        return all(
+            (real is None) == (tried is None) and (tried or 0) <= 1.5 * (real or 0) + 30
+            for real, tried in ((self.before, other.before), (self.after, other.after))
+        )
+
+
+@dataclass(frozen=True)
+class Trial:
+    day: int
+    series: Series  # screened without the hidden dates
+    truth: Tensor  # (y, x, 6)
+    scored: Tensor  # (y, x)
+    outlook: Outlook
+
+
+class Trials:
+    """The clean dates of a sample that are nearest in season to `day`, and later than `after_day`."""
+
+    def __init__(self, sample: Stack, day: int, after_day: int, gap: Gap | int) -> None:
+        """`gap` is the one to imitate, or a forecast's lead (0 for a fill) to measure it here."""
+        self.sample, self.screened = sample, sample.screened()
+        clear = self.screened.sky == Sky.CLEAR
+        self.share = (clear.sum((1, 2)) / clear.any(0).sum().clamp_min(1)).cpu().numpy()
+        self.days = days = sample.days.cpu().numpy()
+        self.gap = gap if isinstance(gap, Gap) else self._gap_around(day, days != day, gap)
+        apart = abs(days - day)
+        order = np.argsort(abs((apart + 182) % 365 - 182) + apart / 15, kind="stable")
+        clean = (self.share >= CLEAN_SHARE) & (days != day) & (days > after_day)
+        self._hidden = [index for index in order if clean[index] and self._is_like_the_job(index)]
+
+    def __len__(self) -> int:
+        return min(MAX_TRIALS, len(self._hidden))
+
+    def each(self, outlook: Outlook) -> Iterator[Trial]:
+        for index in self._hidden[:MAX_TRIALS]:
+            day, allowed = int(self.days[index]), self.gap.allows(self.days - self.days[index])
+            series = self.sample.select(torch.from_numpy(allowed)).screened().series(day)
+            scored = (self.screened.sky[index] == Sky.CLEAR) & series.usable[0].any(-1)
+            if scored.any():
+                truth = self.sample.counts[index].permute(1, 2, 0).contiguous() / REFLECTANCE_SCALE
+                known = outlook.rewound(day - self.gap.lead) if self.gap.lead else outlook
+                yield Trial(day, series, truth, scored, known)
+
+    def _is_like_the_job(self, index: int) -> bool:
+        allowed = self.gap.allows(self.days - self.days[index])
+        return allowed.sum() >= 2 and self.gap.resembles(
+            self._gap_around(self.days[index], allowed)
+        )
+
+    def _gap_around(self, day: int, allowed: np.ndarray, lead: int = 0) -> Gap:
+        good = allowed & (self.share >= min(0.5, self.share[allowed].max(initial=0)))
+        offset = self.days[good] - day
+        before, after = (
+            int(s.min()) if len(s) else None for s in (-offset[offset < 0], offset[offset > 0])
+        )
+        return Gap(before, after, lead)
+
+
+def weather_input(weather: Weather, config: KgvsfConfig, day: int, device: torch.device) -> Tensor:
+    table = weather.table(config.weather, day - WEATHER_BEFORE, WEATHER_DAYS)
+    return torch.from_numpy(table).to(device)

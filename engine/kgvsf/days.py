@@ -1,0 +1,28 @@
+"""Inside the engine a date is a whole number of days since 1970-01-01 (UTC)."""
+
+from datetime import UTC, date, datetime, timedelta
+
+Period = tuple[int, int]  # first and last day
+YEAR = 365.25
+MAX_DATES = 48  # in one estimate: a pixel's pattern of usable dates must fit an integer
+_EPOCH = date(1970, 1, 1)
+
+
+def day_number(day: date) -> int:
+    return day.toordinal() - _EPOCH.toordinal()
+
+
+def date_of(day: int) -> date:
+    return _EPOCH + timedelta(int(day))
+
+
+def iso(day: int) -> str:
+    return date_of(day).isoformat()
+
+
+def today() -> date:
+    return datetime.now(UTC).date()
+
+
+def years_before(day: int, years: int) -> int:
+    return day - round(years * YEAR)

@@ -1,0 +1,37 @@
+"""Every error that the engine reports. A message gives the cause, then the remedy."""
+
+
+class KgvsfError(Exception):
+    """A job could not be done."""
+
+    kind = "failed"
+    exit_code = 1
+
+
+class InputError(KgvsfError):
+    """The request, or a file that it names, cannot be used."""
+
+    kind = "input"
+    exit_code = 2
+
+
+class NoImageryError(InputError):
+    """There is no usable image of that place and time."""
+
+    kind = "no-imagery"
+
+
+class ServiceError(KgvsfError):
+    """An imagery or weather service is unreachable, refuses, or answers nonsense."""
+
+    kind = "service"
+
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class CancelledError(KgvsfError):
+    """The user stopped the job."""
+
+    kind = "cancelled"

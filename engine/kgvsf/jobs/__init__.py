@@ -1,0 +1,1 @@
+"""Runs a request from start to finish."""

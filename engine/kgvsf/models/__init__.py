@@ -1,0 +1,1 @@
+"""Networks and estimators: tensors in, tensors out."""

@@ -1,0 +1,86 @@
+"""Estimates made from a pixel's own observations alone: the anchors, and the plain baseline."""
+
+import math
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from kgvsf.days import MAX_DATES, YEAR
+from kgvsf.models.series import Pixels
+
+Kernel = Callable[[Tensor], Tensor]
+NEVER = 100_000  # days to an observation that does not exist
+
+
+def smooth_course(lag: Tensor) -> Tensor:
+    """Covariance for interpolating: a smooth course, with some abrupt change."""
+    scaled = lag * (math.sqrt(3) / 90)
+    return (1 + scaled) * torch.exp(-scaled) + torch.exp(-lag / 300)
+
+
+def random_walk(lag: Tensor) -> Tensor:
+    """Covariance for extrapolating: no trend is carried on."""
+    return 4 * torch.exp(-lag / 300)
+
+
+def yearly_course(lag: Tensor) -> Tensor:
+    """Covariance of a place that repeats its seasons, and whose anomalies fade."""
+    off_season = torch.sin(lag * (math.pi / YEAR)) * (YEAR / math.pi)
+    repeat = torch.exp(-((off_season / 32) ** 2) / 2 - lag / 3000)
+    return 1.2 * repeat + 0.3 * torch.exp(-lag / 30) + 0.3 * torch.exp(-lag / 500)
+
+
+def krige(pixels: Pixels, day: Tensor, kernel: Kernel, noise: float = 0.06) -> Tensor:
+    """Ordinary kriging in time to `day` (batch,), as (pixel, 6).
+
+    The weights depend only on which dates are usable, so they are solved once a pattern.
+    """
+    days = pixels.series.days
+    bits = 1 << torch.arange(days.shape[1], device=days.device)
+    keys = (pixels.usable * bits).sum(1) + (pixels.item << MAX_DATES)
+    patterns, inverse = keys.unique(return_inverse=True)
+    patterns, days, day = patterns.cpu(), days.cpu(), day.cpu()  # MPS has no float64
+    item, usable = patterns >> MAX_DATES, (patterns[:, None] & bits.cpu()) > 0
+
+    unknown_level = 10
+    between = kernel((days[:, :, None] - days[:, None]).abs().double()) + unknown_level
+    towards = kernel((days - day[:, None]).abs().double()) + unknown_level
+    system = between[item] * (usable[:, :, None] & usable[:, None])
+    system.diagonal(dim1=1, dim2=2).add_(noise)
+    weights = torch.linalg.solve(system, towards[item] * usable)
+    weights = (weights / weights.sum(1, keepdim=True).clamp_min(1e-9)).float().to(inverse.device)
+    return (weights[inverse, :, None] * pixels.reflectance).sum(1)
+
+
+def gaps(pixels: Pixels, day: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """Days back to the last usable date and its index, then the same for the next one."""
+    offset = (pixels.series.days - day[:, None])[pixels.item]
+    back, last = torch.where(pixels.usable & (offset <= 0), -offset, NEVER).min(1)
+    ahead, following = torch.where(pixels.usable & (offset > 0), offset, NEVER).min(1)
+    return back, last, ahead, following
+
+
+def temporal_anchor(pixels: Pixels, day: Tensor) -> Tensor:
+    """Smooth interpolation between observations; beyond them, the latest ones denoised."""
+    back, _, ahead, _ = gaps(pixels, day)
+    inside = torch.maximum(back, ahead) < NEVER
+    anchor = torch.empty(len(pixels), 6, device=day.device)
+    for chosen, kernel in ((inside, smooth_course), (~inside, random_walk)):
+        if chosen.any():
+            anchor[chosen] = krige(pixels if chosen.all() else pixels[chosen], day, kernel)
+    return anchor.clamp_min(0)
+
+
+def seasonal_anchor(pixels: Pixels, day: Tensor) -> Tensor:
+    """The same season of other years, shifted by how this year has differed so far."""
+    return krige(pixels, day, yearly_course).clamp_min(0)
+
+
+def baseline(pixels: Pixels, day: Tensor) -> Tensor:
+    """Linear interpolation; with no later observation, the last one repeated."""
+    back, last, ahead, following = gaps(pixels, day)
+    share = torch.where(ahead == NEVER, 0, torch.where(back == NEVER, 1, back / (back + ahead)))
+    every = torch.arange(len(pixels), device=day.device)
+    values = pixels.reflectance
+    return torch.lerp(values[every, last], values[every, following], share[:, None])

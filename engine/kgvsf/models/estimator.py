@@ -1,0 +1,73 @@
+"""Everything that can be said of a day's image from other days: anchors, network and their blend."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+
+import torch
+from torch import Tensor
+
+from kgvsf.days import YEAR
+from kgvsf.models.anchor import gaps, seasonal_anchor, temporal_anchor
+from kgvsf.models.image_model import ImageModel, context_at
+from kgvsf.models.series import Pixels, Series
+
+SAME_SEASON_DAYS = 40
+
+
+@dataclass(frozen=True)
+class Blend:
+    network: float  # the network's share, against the temporal anchor
+    seasonal: float  # the seasonal anchor's share, where a pixel has that season of another year
+
+
+@dataclass(frozen=True)
+class Estimates:
+    """Reflectances as (pixel, 6)."""
+
+    anchor: Tensor
+    seasonal: Tensor
+    network: Tensor
+    expected_error: Tensor
+    has_season: Tensor  # (pixel, 1)
+    age: Tensor  # (pixel,) days to the nearest observation
+
+    def __getitem__(self, chosen: Tensor) -> "Estimates":
+        return Estimates(*(values[chosen] for values in vars(self).values()))
+
+    def blended(self, blend: Blend) -> Tensor:
+        recent = torch.lerp(self.anchor, self.network, blend.network)
+        return torch.lerp(recent, self.seasonal, blend.seasonal * self.has_season).clamp_min(0)
+
+
+class Estimator:
+    """Estimates one day from one series; the images are encoded once for all pixels and weathers."""
+
+    def __init__(self, model: ImageModel, series: Series, day: int) -> None:
+        self.model, self.series = model, series
+        self.day = torch.tensor([day], device=series.days.device)
+        self._views = model.look(series, self.day)
+        apart = (series.days[0] - day).abs()
+        off_season = ((apart + YEAR / 2) % YEAR - YEAR / 2).abs()
+        self._same_season = (apart > YEAR / 2) & (off_season <= SAME_SEASON_DAYS)
+
+    def __call__(self, pixels: Pixels, weathers: Sequence[Tensor]) -> Estimates:
+        """`weathers` are the members of an ensemble; their spread adds to the expected error."""
+        contexts = [
+            self.model.context(self._views, self.series, self.day, w[None]) for w in weathers
+        ]
+        parts = [self._estimate(batch, contexts) for batch in pixels.batches()]
+        return Estimates(
+            *(torch.cat([getattr(p, f.name) for p in parts]) for f in fields(Estimates))
+        )
+
+    def _estimate(self, pixels: Pixels, contexts: list[Tensor]) -> Estimates:
+        anchor = temporal_anchor(pixels, self.day)
+        history = self.model.head.read(pixels, self.day, anchor)
+        members = [self.model.head(history, context_at(context, pixels)) for context in contexts]
+        guesses, errors = (torch.stack(part) for part in zip(*members, strict=True))
+        network = guesses.mean(0)
+        error = torch.hypot(errors.mean(0), (guesses - network).abs().mean(0))
+        has_season = (pixels.usable & self._same_season).any(1, keepdim=True)
+        seasonal = seasonal_anchor(pixels, self.day) if has_season.any() else anchor
+        back, _, ahead, _ = gaps(pixels, self.day)
+        return Estimates(anchor, seasonal, network, error, has_season.float(), back.minimum(ahead))

@@ -1,0 +1,38 @@
+"""Neighbourhood filters over the last two axes. Each has a finite reach, so chips join exactly."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+
+def box_sum(values: Tensor, radius: int) -> Tensor:
+    """Sum over a square of side `2 * radius + 1`, with zeros beyond the edge."""
+    for axis, padding in ((-1, (radius, radius)), (-2, (0, 0, radius, radius))):
+        padded, size = F.pad(values, padding), values.shape[axis]
+        values = padded.narrow(axis, 0, size).clone()
+        for offset in range(1, 2 * radius + 1):
+            values += padded.narrow(axis, offset, size)
+    return values
+
+
+def masked_mean(values: Tensor, weight: Tensor, radius: int) -> Tensor:
+    """Weighted mean over a square; 0 where nothing in it has weight."""
+    weight = weight.to(values.dtype)
+    return box_sum(values * weight, radius) / box_sum(weight, radius).clamp_min(1e-6)
+
+
+def dilate(mask: Tensor, radius: int) -> Tensor:
+    return box_sum(mask.to(torch.int16), radius) > 0
+
+
+def block_sum(values: Tensor, size: int) -> Tensor:
+    """Sum blocks of `size` x `size`; blocks that overhang the edge are padded with zeros."""
+    height, width = values.shape[-2:]
+    flat = F.pad(values, (0, -width % size, 0, -height % size)).flatten(0, -3)
+    return F.avg_pool2d(flat, size, divisor_override=1).unflatten(0, values.shape[:-2])
+
+
+def repeat_blocks(values: Tensor, size: int, shape: tuple[int, int]) -> Tensor:
+    """Undo `block_sum`'s change of resolution."""
+    enlarged = values.repeat_interleave(size, -2).repeat_interleave(size, -1)
+    return enlarged[..., : shape[0], : shape[1]]

@@ -1,0 +1,1 @@
+"""Results as GeoTIFFs, tables, styles and reports."""

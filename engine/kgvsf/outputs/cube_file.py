@@ -1,0 +1,103 @@
+"""Write a cube as NetCDF, window by window."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import netCDF4
+import numpy as np
+from numpy.typing import NDArray
+from odc.geo.geobox import GeoBox
+
+from kgvsf.bands import Sky
+from kgvsf.sources.cube import Acquisition, Window
+from kgvsf.sources.netcdf_cube import CUBE_FORMAT, DIMENSIONS
+from kgvsf.sources.weather import Weather
+
+CHUNK = 256
+
+
+class CubeWriter:
+    def __init__(self, file: Any) -> None:
+        self._file = file
+
+    def write(self, layer: str, date: int, window: Window, values: NDArray[Any]) -> None:
+        if layer not in self._file.variables:
+            chunks = [1, *(min(CHUNK, len(self._file[axis])) for axis in "yx")]
+            fill = 255 if layer == "cloud" else 0
+            variable = self._file.createVariable(
+                layer,
+                values.dtype,
+                DIMENSIONS,
+                "zlib",
+                complevel=1,
+                chunksizes=chunks,
+                fill_value=fill,
+            )
+            variable.grid_mapping = "spatial_ref"
+            variable.long_name = {
+                "SCL": "Level-2A scene classification",
+                "cloud": "0 clear, 1 cloud or shadow, 255 unknown",
+            }.get(layer, "reflectance x 10000, offset removed, 0 no data")
+            variable.set_var_chunk_cache(size=1 << 20)
+        self._file[layer][(date, *window)] = values
+
+    def write_sky(self, date: int, window: Window, sky: NDArray[np.uint8]) -> None:
+        cloud = np.select([sky <= Sky.SNOW, sky == Sky.CLOUD], [0, 1], 255)
+        self.write("cloud", date, window, cloud.astype(np.uint8))
+
+
+@contextmanager
+def cube_file(
+    path: Path,
+    grid: GeoBox,
+    acquisitions: Sequence[Acquisition],
+    weather: Weather,
+    credits: Sequence[str],
+) -> Iterator[CubeWriter]:
+    with netCDF4.Dataset(path, "w") as file:
+        file.setncatts(
+            {
+                "Conventions": "CF-1.8",
+                "kgvsf_cube_format": CUBE_FORMAT,
+                "credits": "\n".join(credits),
+            }
+        )
+
+        def add(name: str, dimension: str, values: Any, **attributes: Any) -> None:
+            array = np.asarray(values)
+            if dimension not in file.dimensions:
+                file.createDimension(dimension, len(array))
+            variable = file.createVariable(
+                name, str if array.dtype.kind == "U" else array.dtype, (dimension,)
+            )
+            variable.setncatts(attributes)
+            variable[:] = array
+
+        add(
+            "time",
+            "time",
+            [int(a.time.timestamp()) for a in acquisitions],
+            units="seconds since 1970-01-01",
+        )
+        add("platform", "time", [a.platform or "" for a in acquisitions])
+        add(
+            "orbit",
+            "time",
+            [a.orbit or 0 for a in acquisitions],
+            long_name="relative orbit, 0 unknown",
+        )
+        add("scenes", "time", [" ".join(a.scenes) for a in acquisitions])
+        crs = grid.crs.proj  # type: ignore[union-attr]
+        axes = {axis["axis"].lower(): axis for axis in crs.cs_to_cf()}
+        for name, coordinate in zip("yx", grid.coordinates.values(), strict=True):
+            add(name, name, coordinate.values, **axes[name])
+        corner = " ".join(map(repr, grid.affine.to_gdal()))
+        file.createVariable("spatial_ref", "i4").setncatts(crs.to_cf() | {"GeoTransform": corner})
+        if weather:
+            file.weather_credits = "\n".join(weather.credits)
+            add("day", "day", weather.days, units="days since 1970-01-01")
+            for name, values in weather.columns.items():
+                add(name, "day", values)
+        yield CubeWriter(file)

@@ -1,0 +1,64 @@
+"""Write a cloud-optimised GeoTIFF window by window."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import rasterio
+import rasterio.shutil
+from numpy.typing import NDArray
+from odc.geo.geobox import GeoBox
+from rasterio.errors import RasterioIOError
+
+from kgvsf.errors import KgvsfError
+from kgvsf.sources.cube import Window
+
+
+@dataclass(frozen=True)
+class RasterSpec:
+    names: Sequence[str]
+    dtype: str
+    nodata: float | None
+    scales: Sequence[float] | None = None
+    tags: Mapping[str, str] = field(default_factory=dict)
+    categorical: bool = False  # overviews then pick pixels rather than average them
+
+
+class RasterWriter:
+    def __init__(self, dataset: Any) -> None:
+        self._dataset = dataset
+
+    def write(self, window: Window, values: NDArray[Any], band: int | None = None) -> None:
+        """(band, y, x) values, or (y, x) values of one `band`, counted from 0."""
+        place = rasterio.windows.Window.from_slices(*window)
+        self._dataset.write(values, None if band is None else band + 1, window=place)
+
+
+@contextmanager
+def geotiff(path: Path, grid: GeoBox, spec: RasterSpec) -> Iterator[RasterWriter]:
+    draft = path.with_name(f"{path.name}.draft")
+    try:
+        with rasterio.Env(GDAL_CACHEMAX=64, GDAL_PAM_ENABLED="NO"):
+            with rasterio.open(
+                draft, "w", driver="GTiff", width=grid.width, height=grid.height,
+                count=len(spec.names), dtype=spec.dtype, nodata=spec.nodata, crs=str(grid.crs),
+                transform=grid.affine, tiled=True, interleave="band", photometric="minisblack",
+                compress="zstd", zstd_level=1, bigtiff="if_safer",
+            ) as dataset:  # fmt: skip
+                dataset.descriptions = tuple(spec.names)
+                dataset.scales = tuple(spec.scales or [1.0] * len(spec.names))
+                dataset.update_tags(**spec.tags)
+                yield RasterWriter(dataset)
+            rasterio.shutil.copy(
+                draft, path, driver="COG", compress="deflate", level=1, predictor="yes",
+                blocksize=256 if len(spec.names) > 16 else 512, bigtiff="if_safer",
+                overview_resampling="nearest" if spec.categorical else "average",
+            )  # fmt: skip
+    except (RasterioIOError, rasterio._err.CPLE_BaseError) as error:
+        raise KgvsfError(
+            f"Cannot write {path.name}: {error}. Check the free space on its disk."
+        ) from error
+    finally:
+        draft.unlink(missing_ok=True)

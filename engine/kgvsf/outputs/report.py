@@ -1,0 +1,49 @@
+"""The self-contained HTML report of any task: verdict first."""
+
+import base64
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+import kgvsf
+from kgvsf.outputs.chart import Chart
+from kgvsf.outputs.templates import render
+
+
+@dataclass(frozen=True)
+class Picture:
+    caption: str
+    pixels: NDArray[np.uint8]  # (y, x, 3)
+
+    @property
+    def address(self) -> str:
+        from PIL import Image
+
+        Image.fromarray(self.pixels).save(buffer := io.BytesIO(), "PNG", compress_level=1)
+        return f"data:image/png;base64,{base64.b64encode(buffer.getvalue()).decode()}"
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[object]]
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Report:
+    title: str
+    verdict: str
+    notes: Sequence[str] = ()
+    warnings: Sequence[str] = ()
+    pictures: Sequence[Picture] = ()
+    charts: Sequence[Chart] = ()
+    tables: Sequence[Table] = ()
+    credits: Sequence[str] = field(default_factory=tuple)
+
+    def html(self) -> str:
+        return render("report.html", report=self, version=kgvsf.__version__)

@@ -1,0 +1,216 @@
+"""Requests, defined once for the command line, `batch`, Python and the plugin."""
+
+import datetime as dt
+import json
+import re
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
+
+from kgvsf.days import today
+from kgvsf.errors import InputError
+
+FIRST_IMAGE = dt.date(2015, 6, 27)
+MAX_LEAD_DAYS = 180
+MAX_SERIES_DATES = 400
+SCENARIOS = ("drier", "wetter", "hotter", "colder")
+
+
+def _date(value: object) -> object:
+    """Only the unambiguous spelling; a bare number would be taken for a time stamp."""
+    if isinstance(value, dt.date | str) and re.match(r"\d{4}-\d\d-\d\d($|[T ])", str(value)):
+        return str(value)[:10]
+    raise ValueError(f"'{value}' is not a date. Write it as YYYY-MM-DD")
+
+
+def _text(value: object) -> object:
+    return str(value) if isinstance(value, Path | int) else value
+
+
+def _area(value: object) -> object:
+    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
+        value = json.loads(value)
+    elif isinstance(value, str) and re.fullmatch(r"[-+\d.e\s]+(,[-+\d.e\s]+)+", value):
+        value = [float(number) for number in value.split(",")]
+    if isinstance(value, list | tuple) and len(value) != 4:
+        raise ValueError("a box needs four numbers: west, south, east, north")
+    return getattr(value, "__geo_interface__", value)
+
+
+Date = Annotated[dt.date, BeforeValidator(_date)]
+Text = Annotated[str, BeforeValidator(_text)]
+File = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+AreaSpec = Annotated[
+    tuple[float, float, float, float] | dict[str, Any] | File, BeforeValidator(_area)
+]
+
+
+class Request(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    task: ClassVar[str]
+    suffixes: ClassVar[tuple[str, ...]] = (".tif", ".tiff")
+
+    aoi: AreaSpec | None = Field(None, description="W,S,E,N in degrees, GeoJSON, or a vector file")
+    aoi_crs: str = Field("EPSG:4326", description="the CRS of a box or of GeoJSON in aoi")
+    imagery: Text = Field("auto", description="auto, a STAC API URL, or a cube (.nc)")
+    weather: Text = Field("auto", description="auto, none, or a CSV file")
+    as_of: Date = Field(default_factory=today, description="use nothing observed after this day")
+    model: File | None = Field(None, description="a model folder, in place of the shipped weights")
+    device: Literal["auto", "cpu", "cuda", "mps"] = Field("auto", description="where to compute")
+    output: File = Field(description="the main file to write")
+
+    @model_validator(mode="after")
+    def _check_common(self) -> Self:
+        if self.suffixes and self.output.suffix.lower() not in self.suffixes:
+            raise ValueError(f"the output's name must end in {self.suffixes[0]}")
+        if self.as_of > today() + dt.timedelta(1):  # east of Greenwich it may be tomorrow already
+            raise ValueError(f"as_of {self.as_of} is in the future. Give today or an earlier day")
+        return self
+
+    def input_files(self) -> list[Path]:
+        named = [
+            value for name, value in self if name != "output" and isinstance(value, Path | str)
+        ]
+        return [Path(value).expanduser() for value in named]
+
+
+def _check_period(start: dt.date, end: dt.date) -> None:
+    if end < start:
+        raise ValueError(f"end {end} is before start {start}. Swap them")
+    if end < FIRST_IMAGE:
+        raise ValueError(f"{end} is before the Sentinel-2 archive. Choose a day from {FIRST_IMAGE}")
+
+
+class Fetch(Request):
+    """Download imagery and weather into a cube."""
+
+    task = "fetch"
+    suffixes = (".nc",)
+
+    start: Date = Field(description="first day")
+    end: Date = Field(description="last day")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        _check_period(self.start, self.end)
+        if self.start > self.as_of:
+            raise ValueError(f"nothing has been observed after {self.as_of}. Start earlier")
+        return self
+
+
+class ImageRequest(Request):
+    method: Literal["auto", "anchor", "network"] = Field(
+        "auto", description="auto lets the backtest blend the anchor and the network"
+    )
+    ndvi: bool = Field(False, description="also write an NDVI layer")
+
+
+class CloudFill(ImageRequest):
+    """A cloud-free image of any day, or a gap-free series."""
+
+    task = "cloud-fill"
+
+    date: Date | None = Field(None, description="the day to show")
+    start: Date | None = Field(None, description="first day of a series")
+    end: Date | None = Field(None, description="last day of a series")
+    step: int = Field(10, ge=1, description="days between the images of a series")
+
+    @property
+    def dates(self) -> list[dt.date]:
+        if self.start and self.end:
+            days = range(0, (self.end - self.start).days + 1, self.step)
+            return [self.start + dt.timedelta(day) for day in days]
+        return [self.date] if self.date else []
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if (self.start is None) != (self.end is None) or (self.date is None) == (self.end is None):
+            raise ValueError("give either date, or start and end")
+        if self.start and self.end:
+            _check_period(self.start, self.end)
+        dates = self.dates
+        _check_period(dates[0], dates[0])
+        if dates[-1] > self.as_of:
+            raise ValueError(
+                f"{dates[-1]} is after {self.as_of}, the last day observed. "
+                "Use future-image to look ahead"
+            )
+        if len(dates) > MAX_SERIES_DATES:
+            raise ValueError(f"a series holds at most {MAX_SERIES_DATES} images. Lengthen the step")
+        return self
+
+
+class FutureImage(ImageRequest):
+    """A forecast image, up to 180 days ahead."""
+
+    task = "future-image"
+
+    date: Date = Field(description="the day to predict")
+    scenario: Text | None = Field(
+        None, description=f"what-if weather: {', '.join(SCENARIOS)}, a past year, or a CSV file"
+    )
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        _check_period(self.as_of, self.as_of)
+        lead = (self.date - self.as_of).days
+        if lead < 1:
+            raise ValueError(
+                f"{self.date} is not after as_of ({self.as_of}). "
+                "Use cloud-fill for a past day, or set an earlier as_of"
+            )
+        if lead > MAX_LEAD_DAYS:
+            latest = self.as_of + dt.timedelta(MAX_LEAD_DAYS)
+            raise ValueError(
+                f"{self.date} is too far ahead: forecasts reach {MAX_LEAD_DAYS} days. "
+                f"Choose a day up to {latest}"
+            )
+        return self
+
+
+class Adapt(Request):
+    """Fine-tune the model on an area's own archive; later jobs there use the result."""
+
+    task = "adapt"
+    suffixes = ()
+
+    output: File = Field(description="the folder for the report, and the model if it is better")
+    minutes: float = Field(3, gt=0, le=24 * 60, description="time to spend on training")
+    years: int = Field(2, ge=1, le=10, description="years of imagery before as_of to learn from")
+
+
+REQUESTS: dict[str, type[Request]] = {r.task: r for r in (CloudFill, FutureImage, Fetch, Adapt)}
+
+
+def parse_request(fields: object) -> Request:
+    if not isinstance(fields, dict):
+        raise InputError('A request is one JSON object, such as {"task": "cloud-fill", ...}.')
+    given = {name: value for name, value in fields.items() if value is not None}
+    task = given.pop("task", None)
+    if not isinstance(task, str) or task not in REQUESTS:
+        raise InputError(f"Unknown task '{task}'. Choose one of: {', '.join(REQUESTS)}.")
+    try:
+        return REQUESTS[task](**given)
+    except ValidationError as error:
+        problems = {tuple(e["loc"][:1]): _explain(e, task) for e in reversed(error.errors())}
+        raise InputError(" ".join(reversed(problems.values()))) from None
+
+
+def _explain(error: Any, task: str) -> str:
+    name = error["loc"][0] if error["loc"] else None
+    if error["type"] == "extra_forbidden":
+        return f"{task} has no field '{name}'. It has: {', '.join(REQUESTS[task].model_fields)}."
+    if error["type"] == "missing":
+        return f"{task} needs '{name}': {REQUESTS[task].model_fields[str(name)].description}."
+    message = str(error["msg"]).removeprefix("Value error, ")
+    return f"Bad {name or 'request'}: {message}."

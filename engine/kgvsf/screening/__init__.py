@@ -1,0 +1,1 @@
+"""Finds the cloud, haze and shadow that the delivered mask missed."""

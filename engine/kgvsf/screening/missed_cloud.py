@@ -1,0 +1,184 @@
+"""Screen each image against its own time series.
+
+Cloud, haze and shadow come and go, while harvest, felling and flood stay or have a spectrum of
+their own. So a place is suspect only where it departs from both the dates before and the dates
+after, in the way that cloud or shadow would. The tests run on cells of 2 x 2 pixels.
+"""
+
+import torch
+from torch import Tensor
+
+from kgvsf.bands import BLUE, GREEN, NIR, RED, REFLECTANCE_SCALE, SWIR1, SWIR2, Sky
+from kgvsf.models.filters import block_sum, box_sum, dilate, masked_mean, repeat_blocks
+
+CELL, STRIP = 2, 32
+REACH = 64  # pixels beyond which nothing can change the verdict on a pixel
+# Soil brightens along blue = 0.6 x red or below; cloud and haze brighten above that line.
+SOIL_LINE = 0.6
+# What counts as full evidence: a rise of the haze index, a fall of log NIR, a fall of log texture.
+HAZE_RISE, SHADOW_DROP, TEXTURE_DROP = 0.011, 0.3, 1.0
+# This share of full evidence is enough beside known cloud.
+FRINGE = 0.35
+# With no recent date on one side, real change cannot be told by its lasting: ask for more.
+ONE_SIDED_DAYS, ONE_SIDED_DOUBT = 60, 1.7
+LONE_SHADOW_DOUBT = 1.25
+_HAZE, _BLUE, _TEXTURE, _LOG_GREEN, _LOG_RED, _LOG_NIR, _LOG_SWIR = range(7)
+
+
+def screen(counts: Tensor, has_band: Tensor, sky: Tensor, days: Tensor) -> Tensor:
+    """Return `sky` with missed cloud marked, and `UNKNOWN` resolved to clear, snow or cloud.
+
+    `counts` is reflectance x 10000 as (time, 6, y, x), `has_band` (6,), `sky` (time, y, x) and
+    `days` (time,), ascending.
+    """
+    open_sky = sky <= Sky.UNKNOWN
+    count = block_sum(open_sky.float(), CELL)
+    cells = torch.stack(
+        [
+            block_sum(image * mask.float(), CELL)
+            for image, mask in zip(counts, open_sky, strict=True)
+        ]
+    )
+    cells /= REFLECTANCE_SCALE * count.clamp_min(1)[:, None]
+    seen = count > 0
+    smooth = masked_mean(cells, count[:, None], 1)
+    traits = _traits(cells, smooth, seen, has_band)
+
+    def cells_with(state: Sky) -> Tensor:
+        return block_sum((sky == state).float(), CELL) > 0
+
+    white = _looks_like_snow(smooth, has_band, cells_with(Sky.SNOW)) & seen
+    ice_cloud = _ice_cloud(white, traits, seen, days)
+    snow = white & ~ice_cloud
+    certain = ice_cloud | (_plain_cloud(traits, seen) & cells_with(Sky.UNKNOWN) & ~snow)
+    # A lone masked speck is usually a bright roof, and says nothing about its surroundings.
+    cloud_bank = box_sum(cells_with(Sky.CLOUD).float(), 2) >= 15
+
+    near_cloud, rejected = dilate(cloud_bank | certain, 12), certain
+    for _ in range(2):  # the second round no longer compares with what the first rejected
+        trusted = seen & ~snow & ~rejected
+        strips = [  # small enough to stay in the processor's cache
+            _evidence(*strip, days, has_band)
+            for strip in zip(traits.split(STRIP, 2), trusted.split(STRIP, 1), strict=True)
+        ]
+        veil, shadow, flooded, frosted = (torch.cat(part, 1) for part in zip(*strips, strict=True))
+        evidence = torch.maximum(veil, torch.where(near_cloud, shadow, shadow / LONE_SHADOW_DOUBT))
+        snow = snow | (frosted & dilate(snow, 4))
+        evidence *= seen & ~snow & ~dilate(flooded & seen, 1)
+        rejected = _grow(evidence, certain, cloud_bank, seen) & ~snow
+
+    # A cell that lost every date to its surroundings gets its least suspect one back.
+    suspicion = torch.where(seen & ~certain, evidence, torch.inf)
+    rejected &= ~((suspicion == suspicion.amin(0)) & (suspicion < 1) & (rejected | ~seen).all(0))
+    states = torch.where(rejected, Sky.CLOUD, torch.where(snow, Sky.SNOW, Sky.CLEAR)).to(sky.dtype)
+    return torch.where(open_sky, repeat_blocks(states, CELL, (sky.shape[1], sky.shape[2])), sky)
+
+
+def screen_points(counts: Tensor, has_band: Tensor, seen: Tensor, days: Tensor) -> Tensor:
+    """Which values of unconnected pixel series, (time, 6, 1, series), show snow-free ground."""
+    cells = counts / REFLECTANCE_SCALE
+    traits = _traits(cells, cells, seen, has_band)
+    snow = _looks_like_snow(cells, has_band, torch.zeros_like(seen))
+    usable = seen & ~snow & ~_plain_cloud(traits, seen)
+    veil, shadow, flooded, _ = _evidence(traits, usable, days, has_band)
+    return usable & ((torch.maximum(veil, shadow) < 1.5) | flooded)
+
+
+def _traits(cells: Tensor, smooth: Tensor, seen: Tensor, has_band: Tensor) -> Tensor:
+    """What the tests compare, as (time, trait, y, x)."""
+    haze = smooth[:, BLUE] - SOIL_LINE * smooth[:, RED]
+    detail = ((cells - smooth)[:, [RED, NIR]].abs() / (smooth[:, [RED, NIR]] + 0.05)).sum(1)
+    texture = (masked_mean(detail, seen, 4) + 0.01).log()
+    texture[masked_mean(seen.float(), torch.ones_like(seen[0]), 4) < 0.7] = (
+        torch.nan
+    )  # too little to judge
+    logs = (smooth[:, [GREEN, RED, NIR, SWIR2 if has_band[SWIR2] else SWIR1]] + 0.01).log()
+    return torch.cat([torch.stack([haze, smooth[:, BLUE], texture], 1), logs], 1)
+
+
+def _looks_like_snow(cells: Tensor, has_band: Tensor, labelled: Tensor) -> Tensor:
+    if not has_band[SWIR1]:
+        return labelled
+    green, nir, swir = cells[:, GREEN], cells[:, NIR], cells[:, SWIR1]
+    return (swir < 0.25) & (labelled | ((green > 0.15) & (nir > 0.15) & (green > 2 * swir)))
+
+
+def _ice_cloud(white: Tensor, traits: Tensor, seen: Tensor, days: Tensor) -> Tensor:
+    """Ice cloud has the spectrum of snow, but hides all ground detail and does not last."""
+    if not white.any():
+        return white
+    marks = torch.stack([white.float(), traits[:, _TEXTURE]], 1)
+    (_, before, _), (_, after, _) = _both_sides(marks, seen, days)
+    alone = (before[:, 0] == 0) & (after[:, 0] == 0)
+    detail_lost = torch.fmin(before, after)[:, 1] - traits[:, _TEXTURE] > TEXTURE_DROP / 2
+    return white & alone & detail_lost & (traits[:, _TEXTURE] < -3.5)
+
+
+def _plain_cloud(traits: Tensor, seen: Tensor) -> Tensor:
+    """Far whiter than on the cell's clearest date. This works through weeks of unbroken cloud."""
+    haze = traits[:, _HAZE]
+    clearest = torch.where(seen, haze, torch.inf).amin(0)
+    return seen & (haze > clearest + 0.05) & (traits[:, _BLUE] > 0.15)
+
+
+def _looking_back(traits: Tensor, trusted: Tensor, days: Tensor) -> tuple[Tensor, ...]:
+    """Per date and cell: the median of the last three trusted values, the last one, its age."""
+    first = second = third = torch.full_like(traits[0], torch.nan)
+    last_day = torch.full_like(traits[0, 0], -torch.inf)
+    medians, lasts, ages = [], [], []
+    for values, good, day in zip(traits, trusted, days, strict=True):
+        median = third.clamp(torch.minimum(first, second), torch.maximum(first, second))
+        medians.append(torch.where(third.isnan(), first, median))
+        lasts.append(first)
+        ages.append(day - last_day)
+        third, second = torch.where(good, second, third), torch.where(good, first, second)
+        first, last_day = torch.where(good, values, first), torch.where(good, day, last_day)
+    return torch.stack(medians), torch.stack(lasts), torch.stack(ages)
+
+
+def _both_sides(
+    traits: Tensor, trusted: Tensor, days: Tensor
+) -> tuple[tuple[Tensor, ...], tuple[Tensor, ...]]:
+    ahead = _looking_back(traits.flip(0), trusted.flip(0), -days.flip(0))
+    return _looking_back(traits, trusted, days), tuple(part.flip(0) for part in ahead)
+
+
+def _evidence(
+    traits: Tensor, trusted: Tensor, days: Tensor, has_band: Tensor
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """Evidence of a veil and of shadow (1 is enough alone); where water or snow could explain it."""
+    (before, last, age), (after, following, wait) = _both_sides(traits, trusted, days)
+    highest = torch.fmax(before, after)
+    lowest = torch.fmin(torch.fmin(before, last), torch.fmin(after, following))
+    rise, drop = (traits - highest).nan_to_num(), (lowest - traits).nan_to_num()
+
+    # The atmospheric correction is less steady over bright ground.
+    haze_limit = HAZE_RISE + 0.08 * highest[:, _BLUE].nan_to_num()
+    haze = torch.minimum(rise[:, _HAZE], rise[:, _BLUE]) / haze_limit
+    haze = torch.where(rise[:, _LOG_SWIR] > 0.1, haze / 2, haze)  # as newly bared soil would
+    # Harvest and fire also darken the NIR, but not the red and the SWIR with it.
+    shadow = drop[:, _LOG_NIR] / SHADOW_DROP
+    if has_band[RED]:
+        shadow = torch.minimum(shadow, 0.5 + 2 * drop[:, _LOG_RED] / SHADOW_DROP)
+    if has_band[SWIR1]:
+        shadow = torch.minimum(shadow, 1.5 * drop[:, _LOG_SWIR] / SHADOW_DROP)
+    blur = drop[:, _TEXTURE] / TEXTURE_DROP
+
+    nir = traits[:, _LOG_NIR]
+    flooded = (nir < traits[:, _LOG_GREEN]) & (nir < -2) & (drop[:, _LOG_GREEN] < 0.3)
+    flooded &= drop[:, _LOG_NIR] > SHADOW_DROP
+    doubt = torch.where(torch.maximum(age, wait) > ONE_SIDED_DAYS, ONE_SIDED_DOUBT, 1.0)
+    veil = torch.maximum(haze / doubt.sqrt(), blur / doubt)
+    # Over weeks the sun sinks, and the shadows of trees and hills grow.
+    shadow = shadow / (doubt * (1 + (torch.minimum(age, wait).clamp(10, 50) - 10) / 40))
+    frosted = (rise[:, _BLUE] > 0.01) & (rise[:, _LOG_SWIR] < rise[:, _LOG_RED] / 3)
+    return veil, shadow, flooded, frosted & has_band[SWIR1]
+
+
+def _grow(evidence: Tensor, certain: Tensor, cloud_bank: Tensor, seen: Tensor) -> Tensor:
+    """Clouds fade out: take in their fringes, and the gaps in a sky that is full of them."""
+    strong = (evidence > 1) | certain
+    core = strong & (box_sum(strong.float(), 1) >= 4)
+    rejected = core | ((evidence > FRINGE) & dilate(core | cloud_bank, 3))
+    widespread = masked_mean(rejected.float(), seen, 8) > 0.25
+    return dilate(rejected, 1) | (widespread & (evidence > -FRINGE))

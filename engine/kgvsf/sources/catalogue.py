@@ -1,0 +1,121 @@
+"""Search one STAC API for Sentinel-2 scenes, and sign the links that need it."""
+
+import re
+import threading
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Any
+from urllib.parse import urljoin, urlsplit
+
+from kgvsf.days import Period, iso
+from kgvsf.errors import InputError, ServiceError
+from kgvsf.progress import Progress
+from kgvsf.sources import web
+from kgvsf.sources.area import Area
+from kgvsf.sources.scenes import Scene, is_sentinel2_l2a, parse_item
+
+PAGE_SIZE, MAX_PAGES = 100, 1000
+_SIGNING_CATALOGUE = "/api/stac/v1"  # Planetary Computer's path
+
+
+class Catalogue:
+    def __init__(self, url: str, collections: Sequence[str], progress: Progress) -> None:
+        self.url, self.collections, self._progress = url.rstrip("/"), collections, progress
+        self._tokens: dict[str, tuple[str, datetime]] = {}
+        self._lock = threading.Lock()
+
+    def search(self, area: Area, period: Period) -> list[Scene]:
+        """By bounding box, which no server rejects; overlap is checked on the scenes' own grids."""
+        west, south, east, north = area.degrees()
+        boxes = [[west, south, min(east, 180), north]]
+        if east > 180:
+            boxes.append([-180, south, east - 360, north])
+        scenes = {}
+        for item in (item for box in boxes for item in self._items(box, period)):
+            try:
+                if is_sentinel2_l2a(item):
+                    scenes[item.get("collection"), item["id"]] = parse_item(item, self.url)
+            except (KeyError, TypeError, ValueError, AttributeError):
+                self._progress.warn(
+                    f"Skipped an item of {web.host_of(self.url)} that is malformed."
+                )
+        return list(scenes.values())
+
+    def sign(self, href: str, refused: bool) -> str:
+        """Tokens last 45 minutes, so links are signed when read, and again if refused."""
+        link = urlsplit(href)
+        host = link.hostname or ""
+        own = host.endswith(".blob.core.windows.net") or host == urlsplit(self.url).hostname
+        if not (self.url.endswith(_SIGNING_CATALOGUE) and own) or link.query:
+            return href
+        container = f"{host.split('.')[0]}/{link.path.split('/')[1]}"
+        with self._lock:
+            held = self._tokens.get(container)
+            if refused or not held or held[1] < datetime.now(UTC) + timedelta(minutes=5):
+                held = self._tokens[container] = self._token(container)
+        return f"{href}?{held[0]}"
+
+    def _token(self, container: str) -> tuple[str, datetime]:
+        url = f"{self.url.removesuffix(_SIGNING_CATALOGUE)}/api/sas/v1/token/{container}"
+        answer = web.request_json(url, self._progress)
+        try:
+            return answer["token"], datetime.fromisoformat(answer["msft:expiry"])
+        except (KeyError, ValueError):
+            raise ServiceError(
+                f"{web.host_of(url)} gave no access token. Try again later."
+            ) from None
+
+    def _items(self, box: list[float], period: Period) -> Iterator[dict[str, Any]]:
+        url = f"{self.url}/search"
+        body: dict[str, Any] | None = {
+            "bbox": box,
+            "datetime": f"{iso(period[0])}T00:00:00Z/{iso(period[1])}T23:59:59Z",
+            "limit": PAGE_SIZE,
+        } | ({"collections": list(self.collections)} if self.collections else {})
+
+        def halve_page() -> None:  # Earth Search fails on answers over 6 MB
+            if body:
+                body["limit"] = max(10, body.get("limit", PAGE_SIZE) // 2)
+
+        for _ in range(MAX_PAGES):
+            page = web.request_json(url, self._progress, body=body, on_failure=halve_page)
+            if not isinstance(page.get("features"), list):
+                raise ServiceError(f"{web.host_of(url)} is not a STAC API. Check the address.")
+            yield from page["features"]
+            link = next((link for link in page.get("links", []) if link.get("rel") == "next"), None)
+            if not link or not page["features"]:
+                return
+            url = urljoin(url, link["href"])
+            if urlsplit(url).hostname != urlsplit(self.url).hostname:
+                raise ServiceError(
+                    f"{web.host_of(self.url)} pages to another host. Use that one's address."
+                )
+            kept = body if body and link.get("merge") else {}
+            body = kept | link.get("body", body or {}) if link.get("method") == "POST" else None
+        raise ServiceError(f"{web.host_of(url)} never stops paging. Use another catalogue.")
+
+
+def catalogues_at(url: str, progress: Progress) -> list[Catalogue]:
+    """The Level-2A collections of a user's STAC API, best first, or the one that `url` names."""
+    root, _, named = url.rstrip("/").removesuffix("/search").partition("/collections/")
+    if named:
+        return [Catalogue(root, [named.partition("/")[0]], progress)]
+    try:
+        listed = web.request_json(f"{root}/collections", progress, params={"limit": 1000})
+    except ServiceError as error:
+        if error.status != 404:
+            raise
+        return [Catalogue(root, [], progress)]
+    names = [str(collection.get("id")) for collection in listed.get("collections", [])]
+    level2 = [
+        n for n in names if re.search(r"(sentinel.?2|s2).*2a", n.lower()) and "pre-c1" not in n
+    ]
+    if not level2 and len(names) > 1:
+        raise InputError(
+            f"{web.host_of(url)} lists no Sentinel-2 Level-2A collection. "
+            "Name one by ending the address in /collections/NAME."
+        )
+    level2.sort(key=lambda name: "-c1-" not in name)
+    return [Catalogue(root, [name], progress) for name in level2] or [
+        Catalogue(root, names, progress)
+    ]

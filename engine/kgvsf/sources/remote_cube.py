@@ -1,0 +1,180 @@
+"""Scenes of a catalogue as one cube: one grid, one observation a pass, the offset removed."""
+
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import lru_cache, partial
+from typing import Any, TypeVar
+
+import numpy as np
+import pyproj
+from numpy.typing import NDArray
+from odc.geo.geobox import GeoBox
+
+from kgvsf.bands import Sky, sky_from_scl
+from kgvsf.progress import Progress
+from kgvsf.sources.cache import Cache
+from kgvsf.sources.cube import Cube, Window, window_shape
+from kgvsf.sources.remote_raster import RemoteRaster, Signer
+from kgvsf.sources.scenes import Scene, group_passes
+
+THREADS = 24
+OFFSET = 1000
+Result = TypeVar("Result")
+
+
+class RemoteCube(Cube):
+    def __init__(
+        self,
+        grid: GeoBox,
+        bands: tuple[str, ...],
+        scenes: Sequence[Scene],
+        signers: Mapping[str, Signer],
+        progress: Progress,
+    ) -> None:
+        self.grid, self.bands, self._progress = grid, bands, progress
+        passes = group_passes(scenes, grid.crs.epsg or 0)  # type: ignore[union-attr]
+        self.acquisitions = [acquisition for acquisition, _ in passes]
+        self._scenes = [group for _, group in passes]
+        self._cache, self._pool = Cache("imagery"), ThreadPoolExecutor(THREADS)
+        self._rasters = {
+            href: RemoteRaster(href, signers[scene.catalogue], self._cache, progress)
+            for scene in scenes
+            for href in scene.assets.values()
+        }
+        self._offsets: dict[Scene, int | None] = {}
+
+    def read_sky(self, dates: Sequence[int], window: Window) -> NDArray[np.uint8]:
+        return sky_from_scl(self.read_scl(dates, window))
+
+    def read_scl(self, dates: Sequence[int], window: Window) -> NDArray[np.uint8]:
+        merged = self._all("Reading cloud masks", [partial(self._merge, d, window) for d in dates])
+        return np.array([scl for scl, _ in merged], np.uint8).reshape(-1, *window_shape(window))
+
+    def read_bands(self, dates: Sequence[int], window: Window) -> NDArray[np.uint16]:
+        counts = np.zeros((len(dates), len(self.bands), *window_shape(window)), np.uint16)
+        merged = self._all("Reading cloud masks", [partial(self._merge, d, window) for d in dates])
+
+        def fill(image: NDArray[np.uint16], band: str, parts: list[tuple[Scene, Any]]) -> None:
+            for scene, own in parts:
+                stored, offset = self._layer(scene, band, window), self._offset(scene) or 0
+                shifted = np.maximum(stored, offset + 1) - offset
+                np.copyto(image, shifted, "unsafe", where=own & (stored > 0))
+
+        self._all(
+            "Downloading imagery",
+            [
+                partial(fill, image, band, parts)
+                for images, (_, parts) in zip(counts, merged, strict=True)
+                for image, band in zip(images, self.bands, strict=True)
+            ],
+        )
+        self._check_plausible(dates, counts, [scl for scl, _ in merged])
+        return counts
+
+    def close(self) -> None:
+        self._pool.shutdown(wait=False, cancel_futures=True)
+        self._cache.trim()
+
+    def _all(self, stage: str, calls: list[Callable[[], Result]]) -> list[Result]:
+        futures = [self._pool.submit(call) for call in calls]
+        for future in self._progress.track(stage, futures):
+            while wait([future], timeout=0.2).not_done:
+                self._progress.check()
+            future.result()
+        return [future.result() for future in futures]
+
+    def _merge(
+        self, date: int, window: Window
+    ) -> tuple[NDArray[np.uint8], list[tuple[Scene, Any]]]:
+        """The pass's scene classes, and which pixels each of its scenes supplies."""
+        scl, parts = np.zeros(window_shape(window), np.uint8), []
+        for scene in self._scenes[date]:
+            if scl.all():
+                break
+            classes = self._classes(scene, window)
+            own = (scl == 0) & (classes > 0)
+            if own.any() and (
+                scene.offset is not None or self._is_vouched_for(scene, classes[own])
+            ):
+                scl[own] = classes[own]
+                parts.append((scene, own))
+        return scl, parts
+
+    def _classes(self, scene: Scene, window: Window) -> NDArray[Any]:
+        if "SCL" in scene.assets:
+            return self._layer(scene, "SCL", window)
+        return (self._layer(scene, self.bands[0], window) > 0) * np.uint8(255)
+
+    def _is_vouched_for(self, scene: Scene, classes: NDArray[np.uint8]) -> bool:
+        """A scene with a doubtful offset may say where cloud is, but supply no ground unchecked."""
+        if (sky_from_scl(classes) > Sky.UNKNOWN).all() or self._offset(scene) is not None:
+            return True
+        self._progress.warn(
+            f"Skipped {scene.name}: neither its catalogue nor its pixels show whether "
+            "the offset of 1000 has been removed."
+        )
+        return False
+
+    def _offset(self, scene: Scene) -> int | None:
+        if scene.offset is None and scene not in self._offsets:
+            self._offsets[scene] = self._offset_from_pixels(scene)
+        return self._offsets.get(scene, scene.offset)
+
+    def _offset_from_pixels(self, scene: Scene) -> int | None:
+        """With the offset nothing is much under 1000; without it, plants and water are."""
+        rows, columns = (
+            slice(max(0, n // 2 - 256), min(n, n // 2 + 256)) for n in self.grid.shape.yx
+        )
+        darkest, classes = (
+            self._layer(scene, self.bands[0], (rows, columns)),
+            self._classes(scene, (rows, columns)),
+        )
+        valid = darkest[darkest > 0]
+        if valid.size and (valid < 0.9 * OFFSET).mean() > 0.02:
+            return 0
+        dark_ground = darkest[np.isin(classes, (4, 6)) & (darkest > 0)]
+        return (
+            OFFSET if dark_ground.size >= 50 and np.quantile(dark_ground, 0.02) >= OFFSET else None
+        )
+
+    def _check_plausible(self, dates: Sequence[int], counts: Any, classes: list[Any]) -> None:
+        for date, images, scl in zip(dates, counts, classes, strict=True):
+            plants = images[0, ::4, ::4][scl[::4, ::4] == 4]
+            if plants.size >= 50 and (plants == 1).mean() > 0.5:
+                self._progress.warn(
+                    f"Vegetation has negative reflectance on {self.acquisitions[date].time.date()}: "
+                    "the catalogue may declare an offset that it has already removed."
+                )
+
+    def _layer(self, scene: Scene, layer: str, window: Window) -> NDArray[Any]:
+        """The nearest stored pixel to each of the window's, and 0 beyond the scene."""
+        raster = self._rasters[scene.assets[layer]]
+        layout = raster.layout
+        x, y = _centres(self.grid[window], layout.crs)
+        rows = np.floor((y - layout.transform.f) / layout.transform.e).astype(np.int32)
+        columns = np.floor((x - layout.transform.c) / layout.transform.a).astype(np.int32)
+        down, across = (
+            slice(max(0, int(index.min())), min(size, int(index.max()) + 1))
+            for index, size in zip((rows, columns), layout.shape, strict=True)
+        )
+        if min(window_shape((down, across))) <= 0:
+            return np.zeros(window_shape(window), layout.dtype)
+        framed = np.pad(raster.read((down, across)), 1)
+        rows = (rows - down.start + 1).clip(0, framed.shape[0] - 1)
+        columns = (columns - across.start + 1).clip(0, framed.shape[1] - 1)
+        if rows.shape[1] == 1 and columns.shape[0] == 1:
+            return framed.take(rows[:, 0], 0).take(columns[0], 1)
+        return framed[rows, columns]
+
+
+@lru_cache(4)
+def _centres(grid: GeoBox, crs: str) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Pixel centres in `crs`, projected one by one so that no window shifts them."""
+    x = grid.affine.c + grid.affine.a * (np.arange(grid.width) + 0.5)[None]
+    y = grid.affine.f + grid.affine.e * (np.arange(grid.height) + 0.5)[:, None]
+    own, other = pyproj.CRS(str(grid.crs)), pyproj.CRS(crs)
+    if own.equals(other):
+        return x, y
+    transformer = pyproj.Transformer.from_crs(own, other, always_xy=True)
+    x, y = np.broadcast_arrays(x, y)
+    return transformer.transform(x, y)

@@ -1,0 +1,188 @@
+"""Daily weather from Open-Meteo, or from NASA POWER where that fails."""
+
+import csv
+import json
+import os
+from collections.abc import Callable, Iterator
+from datetime import date
+from typing import Any
+
+import numpy as np
+
+from kgvsf.days import date_of, day_number, iso, today
+from kgvsf.errors import ServiceError
+from kgvsf.progress import Progress
+from kgvsf.sources import web
+from kgvsf.sources.cache import Cache
+from kgvsf.sources.weather import Weather
+
+ARCHIVE = "https://archive-api.open-meteo.com/v1/archive"
+FORECAST = "https://api.open-meteo.com/v1/forecast"
+POWER = "https://power.larc.nasa.gov/api/temporal/daily/point"
+OPEN_METEO_CREDIT = "Weather data by Open-Meteo.com (CC BY 4.0)"
+POWER_CREDIT = "Weather data from the NASA POWER project"
+FORECAST_DAYS = 16  # today included
+SETTLED_DAYS = 10  # the reanalysis trails the present by five days
+CACHE_BYTES = 500_000_000
+# Our name and the factor to our unit.
+_OPEN_METEO = {
+    "temperature_2m_min": ("tmin_c", 1.0),
+    "temperature_2m_max": ("tmax_c", 1.0),
+    "temperature_2m_mean": ("tmean_c", 1.0),
+    "precipitation_sum": ("precip_mm", 1.0),
+    "pressure_msl_mean": ("pressure_hpa", 1.0),
+    "cloud_cover_mean": ("cloud_cover", 0.01),
+    "shortwave_radiation_sum": ("solar_mj_m2", 1.0),
+}
+_POWER = {
+    "T2M_MIN": ("tmin_c", 1.0),
+    "T2M_MAX": ("tmax_c", 1.0),
+    "T2M": ("tmean_c", 1.0),
+    "PRECTOTCORR": ("precip_mm", 1.0),
+    "WS10M": ("wind_speed_ms", 1.0),
+    "ALLSKY_SFC_SW_DWN": ("solar_mj_m2", 1.0),
+}
+_SPEED_UNITS = {"m/s": 1.0, "km/h": 1 / 3.6, "kn": 0.514444, "mp/h": 0.44704}
+
+
+class WeatherService:
+    def __init__(self, lon: float, lat: float, progress: Progress) -> None:
+        # The reanalysis has cells of 0.1 degree, so no service need learn the exact place.
+        self._place = {"latitude": round(lat, 1), "longitude": round(lon, 1)}
+        self._progress, self._cache = progress, Cache("weather", CACHE_BYTES)
+
+    def weather(self, first: int, last: int) -> Weather:
+        """Observed up to today, then forecast as far as the forecast goes."""
+        try:
+            weather = self._open_meteo(first, last)
+        except ServiceError as problem:
+            try:
+                weather = self._by_year(self._power, first, last)
+            except ServiceError as second:
+                raise ServiceError(f"{problem} {second}") from None
+            self._progress.warn(f"Using NASA POWER, which has no forecast. {problem}")
+        self._cache.trim()
+        return weather.between(first, last)
+
+    def _open_meteo(self, first: int, last: int) -> Weather:
+        now = day_number(today())
+        weather = self._by_year(self._archive, first, last)
+        if last > now - SETTLED_DAYS:
+            url = os.environ.get("KGVSF_OPEN_METEO_FORECAST_URL", FORECAST)
+            try:
+                recent = self._ask(url, now - SETTLED_DAYS, now + FORECAST_DAYS - 1)
+                weather = weather.filled_from(recent)
+            except ServiceError as error:
+                self._progress.warn(f"There is no weather forecast. {error}")
+        if not weather:
+            raise ServiceError("Open-Meteo has no values for this place and time.")
+        return weather
+
+    def _by_year(self, source: Callable[[int, int], Weather], first: int, last: int) -> Weather:
+        """Whole calendar years, so that jobs share them. Only settled, complete ones are kept."""
+        weather, now = Weather(), day_number(today())
+        for start, end in _years(first, min(last, now)):
+            key = f"{source.__name__} {self._place} {start}"
+            if stored := self._cache.get(key):
+                year = Weather.from_rows(**json.loads(stored))
+            else:
+                year = source(start, min(end, now))
+                if end < now - SETTLED_DAYS and _is_complete(year, start, end):
+                    self._cache.put(key, _serialised(year))
+            weather = weather.filled_from(year)
+        return weather
+
+    def _archive(self, first: int, last: int) -> Weather:
+        url = os.environ.get("KGVSF_OPEN_METEO_ARCHIVE_URL", ARCHIVE)
+        return self._ask(url, first, last, models="era5_seamless")
+
+    def _ask(self, url: str, first: int, last: int, **extra: str) -> Weather:
+        if key := os.environ.get("KGVSF_OPEN_METEO_KEY"):
+            url = url.replace("://", "://customer-") if url in (ARCHIVE, FORECAST) else url
+            extra["apikey"] = key
+        params = self._place | extra | {
+            "start_date": iso(first),
+            "end_date": iso(last),
+            "daily": ",".join(_OPEN_METEO),
+            "hourly": "wind_speed_10m,wind_direction_10m",
+            "wind_speed_unit": "ms",
+            "timezone": "GMT",
+        }  # fmt: skip
+        return _parsed(parse_open_meteo, web.request_json(url, self._progress, params=params), url)
+
+    def _power(self, first: int, last: int) -> Weather:
+        url = os.environ.get("KGVSF_NASA_POWER_URL", POWER)
+        params = self._place | {
+            "parameters": ",".join([*_POWER, "WD10M"]),
+            "start": iso(first).replace("-", ""),
+            "end": iso(last).replace("-", ""),
+            "community": "ag",
+            "time-standard": "UTC",
+            "format": "csv",
+        }
+        return _parsed(parse_power, web.request(url, self._progress, params=params).text, url)
+
+
+def parse_open_meteo(answer: dict[str, Any]) -> Weather:
+    daily, hourly = answer.get("daily", {"time": []}), answer.get("hourly", {})
+    columns = {
+        name: np.array(daily[theirs], float) * factor
+        for theirs, (name, factor) in _OPEN_METEO.items()
+        if theirs in daily
+    }
+    weather = Weather.from_rows(np.array(daily["time"], "M8[D]"), columns, (OPEN_METEO_CREDIT,))
+    if "wind_direction_10m" not in hourly:
+        return weather
+    # Daily means of the hourly vectors: the daily speed and direction would overstate them.
+    factor = _SPEED_UNITS[answer["hourly_units"]["wind_speed_10m"]]
+    wind = _wind(np.array(hourly["wind_speed_10m"], float) * factor, hourly["wind_direction_10m"])
+    days, day_of_hour = np.unique(np.array(hourly["time"], "M8[D]"), return_inverse=True)
+    means = {n: np.bincount(day_of_hour, v) / np.bincount(day_of_hour) for n, v in wind.items()}
+    return weather.filled_from(Weather.from_rows(days, means, (OPEN_METEO_CREDIT,)))
+
+
+def parse_power(text: str) -> Weather:
+    rows = list(csv.DictReader(text.partition("-END HEADER-")[2].strip().splitlines()))
+    days = [day_number(date(int(row["YEAR"]), 1, 1)) + int(row["DOY"]) - 1 for row in rows]
+    values = {name: np.array([row[name] for row in rows], float) for name in rows[0]}
+    values = {name: np.where(column == -999, np.nan, column) for name, column in values.items()}
+    columns = {
+        n: values[theirs] * factor for theirs, (n, factor) in _POWER.items() if theirs in values
+    }
+    if "WD10M" in values:
+        columns |= _wind(values["WS10M"], values["WD10M"])
+    return Weather.from_rows(days, columns, (POWER_CREDIT,))
+
+
+def _wind(speed: Any, direction: Any) -> dict[str, Any]:
+    source = np.radians(np.array(direction, float))
+    return {
+        "wind_u": -speed * np.sin(source),
+        "wind_v": -speed * np.cos(source),
+        "wind_speed_ms": speed,
+    }
+
+
+def _parsed(parse: Callable[[Any], Weather], answer: object, url: str) -> Weather:
+    try:
+        return parse(answer)
+    except (KeyError, IndexError, TypeError, ValueError):
+        raise ServiceError(
+            f"{web.host_of(url)} did not answer with weather. Try again later."
+        ) from None
+
+
+def _years(first: int, last: int) -> Iterator[tuple[int, int]]:
+    for year in range(date_of(first).year, date_of(last).year + 1):
+        yield day_number(date(year, 1, 1)), day_number(date(year, 12, 31))
+
+
+def _is_complete(weather: Weather, first: int, last: int) -> bool:
+    names = list({*weather.columns, "tmean_c", "precip_mm"})
+    return bool(np.isfinite(weather.table(names, first, last - first + 1)).all())
+
+
+def _serialised(weather: Weather) -> bytes:
+    columns = {name: values.tolist() for name, values in weather.columns.items()}
+    rows = {"days": weather.days.tolist(), "columns": columns, "credits": weather.credits}
+    return json.dumps(rows).encode()

@@ -1,0 +1,1 @@
+"""One module for each task, each with `run(request, delivery, progress)`."""

@@ -1,0 +1,1 @@
+"""What cloud fill, future image and adaptation share."""

@@ -1,0 +1,191 @@
+"""Fit a day's image once, on a bounded sample of the area, and then predict it chip by chip."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from kgvsf.backtest.images import Backtest, backtest_images
+from kgvsf.backtest.trials import Trials, weather_input
+from kgvsf.bands import REFLECTANCE_SCALE, Sky, ndvi_of, slot_of
+from kgvsf.models import join as joining
+from kgvsf.models.estimator import Estimates, Estimator
+from kgvsf.models.filters import dilate
+from kgvsf.models.series import Pixels, Series
+from kgvsf.models.store import StoredModel
+from kgvsf.progress import Progress
+from kgvsf.screening.missed_cloud import REACH
+from kgvsf.screening.stack import Stack
+from kgvsf.sources.cube import Window, padded, within
+from kgvsf.sources.outlook import Outlook
+from kgvsf.sources.weather import Weather
+from kgvsf.tasks.images.plan import Plan
+
+BACKTEST_BLOCKS, JOIN_BLOCKS = 4, 12
+ENOUGH_TRIALS = 6
+MAX_VALUE = np.iinfo(np.uint16).max
+
+
+class Source(IntEnum):
+    NONE = 0
+    OBSERVED = 1
+    MODELLED = 2
+
+
+@dataclass(frozen=True)
+class Chip:
+    """Layers of one window; images are (band, y, x), reflectance x 10000."""
+
+    image: NDArray[np.uint16]
+    error: NDArray[np.uint16]  # half-width of the 90% interval
+    source: NDArray[np.uint16]
+    age: NDArray[np.uint16]
+    screened_out: NDArray[np.bool_]  # clear by the delivered mask, but not by screening
+
+
+class ImageFit:
+    def __init__(
+        self, plan: Plan, model: StoredModel, outlook: Outlook, method: str, progress: Progress
+    ) -> None:
+        self.plan, self.model, self.outlook = plan, model, outlook
+        self.cube, self.device = plan.survey.cube, next(model.network.parameters()).device
+        self._target = None if plan.target is None else plan.dates.index(plan.target)
+        self.trials = self._trials_among(plan.dates)
+        if len(self.trials) < ENOUGH_TRIALS and (more := plan.with_more_dates()) != plan.dates:
+            self.trials = self._trials_among(more)
+
+        visible = self._visible_sample()
+        hidden_share = None
+        if (
+            plan.target is not None
+            and visible
+            and self._observed(visible).sum() >= joining.MIN_PIXELS
+        ):
+            hidden_share = max(0.01, 1 - float(plan.survey.share([plan.target])[0]))
+        self.backtest: Backtest = backtest_images(
+            model.network, self.trials.each(outlook), method, hidden_share, progress
+        )
+        self._join = self._fit_join(visible) if visible and hidden_share else None
+
+    @property
+    def joins(self) -> bool:
+        return self._join is not None
+
+    def observed_ndvi(self) -> dict[int, float]:
+        """The sample's mean on each date that shows most of it."""
+        sample, slots = self.trials.screened, [slot_of(band) for band in self.cube.bands]
+        counts, clear = sample.counts.cpu().numpy(), (sample.sky == Sky.CLEAR).cpu().numpy()
+        return {
+            int(self.trials.days[i]): float(
+                ndvi_of(counts[i, slots], self.cube.bands)[clear[i]].mean()
+            )
+            for i in np.flatnonzero(self.trials.share >= 0.5)
+        }
+
+    def predict(self, window: Window, ensembles: Sequence[Sequence[Weather]]) -> list[Chip]:
+        """The window under each weather ensemble. Margins make it independent of other windows."""
+        context = padded(window, self.model.network.config.view, self.cube.whole)
+        read = padded(context, REACH, self.cube.whole)
+        delivered = Stack.read(self.cube, self.plan.dates, read, self.device)
+        stack = delivered.screened().crop(within(context, read))
+        core = torch.zeros_like(stack.sky[0], dtype=torch.bool)
+        core[within(window, context)] = True
+        series = stack.series(self.plan.day, without=self._target)
+        observed, known = self._observed(stack), series.usable[0].any(-1)
+        hidden = core & ~observed & known
+        screened_out = (
+            self._observed(delivered.crop(within(context, read)), Sky.UNKNOWN) & ~observed
+        )
+
+        chips = []
+        for members in ensembles:
+            image = stack.counts[self._target or 0].permute(1, 2, 0) * observed[..., None].float()
+            error, age = torch.zeros_like(image), torch.zeros_like(core, dtype=torch.int64)
+            if hidden.any():
+                values, half_width, age[hidden] = self._model(stack, series, hidden, members)
+                image[hidden] = (values * REFLECTANCE_SCALE).round().clamp_min(1)
+                error[hidden] = (half_width * REFLECTANCE_SCALE).ceil()
+            source = Source.OBSERVED * observed + Source.MODELLED * hidden
+            slots, part = [slot_of(band) for band in self.cube.bands], within(window, context)
+            layers = image.permute(2, 0, 1)[slots], error.permute(2, 0, 1)[slots], source, age
+            arrays = [
+                layer[..., *part].clamp_max(MAX_VALUE).cpu().numpy().astype(np.uint16)
+                for layer in layers
+            ]
+            chips.append(
+                Chip(arrays[0], arrays[1], arrays[2], arrays[3], screened_out[part].cpu().numpy())
+            )
+        return chips
+
+    def _model(
+        self, stack: Stack, series: Series, hidden: Tensor, members: Sequence[Weather]
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Reflectance, interval half-width and age of the hidden pixels."""
+        if self._join is None:
+            estimates = self._estimate(Pixels.where(series, hidden), members)
+            width = estimates.expected_error * self.backtest.factor
+            return estimates.blended(self.backtest.blend), width, estimates.age
+        target, age = self._as_target(stack, series, dilate(hidden, joining.REACH), members)
+        values, error = self._join.apply(target, hidden)
+        return values, error * self.backtest.joined_factor, age[hidden]
+
+    def _estimate(self, pixels: Pixels, members: Sequence[Weather]) -> Estimates:
+        network, day = self.model.network, self.plan.day
+        weathers = [weather_input(member, network.config, day, self.device) for member in members]
+        return Estimator(network, pixels.series, day)(pixels, weathers)
+
+    def _as_target(
+        self, stack: Stack, series: Series, wanted: Tensor, members: Sequence[Weather]
+    ) -> tuple[joining.Target, Tensor]:
+        """The date with estimates for `wanted` pixels and their neighbours; and the ages."""
+        known = series.usable[0].any(-1)
+        pixels = Pixels.where(series, dilate(wanted, 1) & known)
+        estimates, blend = self._estimate(pixels, members), self.backtest.blend
+        observed = stack.counts[self._target].permute(1, 2, 0).contiguous() / REFLECTANCE_SCALE
+        target = joining.Target(
+            series,
+            self.plan.day,
+            observed,
+            wanted & known & self._observed(stack),
+            pixels.image(estimates.blended(blend)),
+            pixels.image(estimates.expected_error),
+        )
+        return target, pixels.image(estimates.age)
+
+    def _trials_among(self, dates: Sequence[int]) -> Trials:
+        survey = self.plan.survey
+        sample = Stack.read_sample(survey, dates, survey.blocks[:BACKTEST_BLOCKS], self.device)
+        return Trials(sample, self.plan.day, self.model.last_training_day, self.plan.lead)
+
+    def _observed(self, stack: Stack, up_to: Sky = Sky.SNOW) -> Tensor:
+        if self._target is None:
+            return torch.zeros_like(stack.sky[0], dtype=torch.bool)
+        return stack.sky[self._target] <= up_to
+
+    def _visible_sample(self) -> Stack | None:
+        """Screened blocks in which the target date shows ground."""
+        survey = self.plan.survey
+        if self.plan.target is None:
+            return None
+        shown = (survey.sky([self.plan.target])[0] <= Sky.UNKNOWN).mean((1, 2))
+        order = np.argsort(-np.minimum(shown, 0.3), kind="stable")[:JOIN_BLOCKS]
+        blocks = [survey.blocks[index] for index in order if shown[index]]
+        return (
+            Stack.read_sample(survey, self.plan.dates, blocks, self.device).screened()
+            if blocks
+            else None
+        )
+
+    def _fit_join(self, sample: Stack) -> joining.Join | None:
+        series = sample.series(self.plan.day, without=self._target)
+        usable = self._observed(sample) & series.usable[0].any(-1)
+        pixels = Pixels.where(series, usable).sample(joining.MAX_PIXELS)
+        if len(pixels) < joining.MIN_PIXELS:
+            return None
+        wanted = pixels.image(torch.ones_like(pixels.row, dtype=torch.bool))
+        members = self.outlook.members(self.plan.day)
+        return joining.fit_join(self._as_target(sample, series, wanted, members)[0])

@@ -1,0 +1,94 @@
+"""Choose the dates from which to estimate a day. Only masks are read for this."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from kgvsf.days import MAX_DATES, Period, iso, years_before
+from kgvsf.errors import InputError, NoImageryError
+from kgvsf.sources.imagery import Imagery
+from kgvsf.sources.survey import GOOD_SHARE, Survey
+
+NEAR_DAYS, FAR_DAYS = 75, 400
+LONG_GAP_DAYS = 25
+EARLIER_YEARS = (1, 2, 3)
+EXTRA_DATES, EXTRA_CANDIDATES = 12, 80
+
+
+@dataclass(frozen=True)
+class Plan:
+    survey: Survey
+    day: int
+    dates: list[int]  # indices into the cube, in time order
+    target: int | None = None  # the acquisition of the day itself, if there is one
+    lead: int = 0  # days ahead, if this is a forecast
+
+    def with_more_dates(self) -> list[int]:
+        """For a backtest that finds too few dates to hide among the plan's own."""
+        days = self.survey.cube.days
+        others = np.setdiff1d(np.arange(len(days)), self.dates)
+        others = others[np.argsort(abs(days[others] - self.day), kind="stable")][:EXTRA_CANDIDATES]
+        clear = others[self.survey.share(others.tolist()) >= 0.9]
+        return sorted(
+            [*self.dates, *clear[: min(EXTRA_DATES, MAX_DATES - len(self.dates))].tolist()]
+        )
+
+
+def plan_fill(imagery: Imagery, day: int) -> Plan:
+    """The nearest good dates; across a long gap, also the same season of other years."""
+    plan = _around(imagery, day, NEAR_DAYS, [])
+    others = [date for date in plan.dates if date != plan.target]
+    visible, offset = plan.survey.visible(others), plan.survey.cube.days[others] - day
+    good = offset[visible.mean(1) >= GOOD_SHARE]
+    if len(good) < 4 or abs(good).min() > LONG_GAP_DAYS or visible.any(0).mean() < 0.98:
+        seasons = [(years_before(day, y) - 45, years_before(day, y) + 45) for y in (-1, 1, 2)]
+        plan = _around(imagery, day, FAR_DAYS, seasons)
+    return _checked(imagery, plan, (day - FAR_DAYS, day + FAR_DAYS))
+
+
+def plan_forecast(imagery: Imagery, day: int, as_of: int) -> Plan:
+    """The latest good dates, older ones to backtest on, and this season of earlier years."""
+    seasons = [(years_before(as_of, y) - 80, years_before(day, y) + 30) for y in EARLIER_YEARS]
+    for reach in (day - as_of + 150, FAR_DAYS):
+        survey = _survey(imagery, [(as_of - reach, as_of), *seasons])
+        days = survey.cube.days
+        dates = survey.nearest(np.flatnonzero(days >= as_of - reach)[::-1].tolist(), 8, 14)
+        if survey.visible(dates).any(0).mean() >= 0.98:
+            break
+    if dates:
+        dates += survey.spread(as_of - reach, int(days[min(dates)]) - 1, 8)
+        dates += [date for season in seasons for date in survey.spread(*season, 8)]
+    plan = Plan(survey, day, sorted(set(dates)), lead=day - as_of)
+    return _checked(imagery, plan, (as_of - FAR_DAYS, as_of))
+
+
+def _survey(imagery: Imagery, periods: list[Period]) -> Survey:
+    cube = imagery.cube(periods)
+    if not cube.bands:
+        raise InputError("The imagery has a cloud mask but no bands. Give a cube with bands.")
+    return Survey(cube, imagery.area)
+
+
+def _around(imagery: Imagery, day: int, reach: int, seasons: list[Period]) -> Plan:
+    survey = _survey(imagery, [(day - reach, day + reach), *seasons])
+    offset = survey.cube.days - day
+    same_day = np.flatnonzero(offset == 0).tolist()
+    target = same_day.pop(int(survey.share(same_day).argmax())) if same_day else None
+    earlier = np.flatnonzero((offset < 0) & (offset >= -reach))[::-1].tolist()
+    after = survey.nearest(np.flatnonzero((offset > 0) & (offset <= reach)).tolist(), 6, 14)
+    dates = after + survey.nearest(same_day + earlier, max(6, 12 - len(after)), 18)
+    dates += [date for season in seasons for date in survey.spread(*season, 5)]
+    return Plan(survey, day, sorted({*dates, *([] if target is None else [target])}), target)
+
+
+def _checked(imagery: Imagery, plan: Plan, period: Period) -> Plan:
+    days = plan.survey.cube.days
+    passes = days[(days >= period[0]) & (days <= period[1])]
+    if not len(passes):
+        raise imagery.nothing_found(*period)
+    if not plan.survey.visible(plan.dates).any():
+        raise NoImageryError(
+            f"All {len(passes)} passes from {iso(passes[0])} to {iso(passes[-1])} are cloudy "
+            "over this area, or miss it. Choose another date, or give imagery of a longer period."
+        )
+    return plan

@@ -1,0 +1,1 @@
+"""Training. Only `ingest` touches geodata; the rest needs torch, numpy and safetensors alone."""

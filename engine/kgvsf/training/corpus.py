@@ -1,0 +1,77 @@
+"""A training corpus: a folder with one safetensors file of screened series for each source."""
+
+import json
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+from safetensors import safe_open
+from safetensors.torch import save_file
+from torch import Tensor
+
+from kgvsf.atomic import replacing
+from kgvsf.errors import InputError
+
+CORPUS_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Site:
+    """One image series; or, if one row high, unconnected pixel series that share dates."""
+
+    counts: Tensor  # (y, x, time, 6) int16
+    usable: Tensor  # (y, x, time)
+    days: Tensor  # (time,)
+    has_band: Tensor  # (6,)
+    latitude: Tensor  # ()
+    weather: Tensor  # (day, variable) in the order of `WEATHER_SCALES`
+    weather_start: Tensor  # ()
+
+    @property
+    def is_points(self) -> bool:
+        return len(self.usable) == 1
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    sites: Sequence[Site]
+    weight: float = 1.0  # its share of training samples, relative to other sources
+    credit: str = ""
+
+    def about(self) -> dict[str, Any]:
+        return {"name": self.name, "weight": self.weight, "credit": self.credit}
+
+
+def write_source(folder: Path, source: Source) -> None:
+    tensors = {
+        f"{index}/{name}": value.contiguous().clone()
+        for index, site in enumerate(source.sites)
+        for name, value in vars(site).items()
+    }
+    about = source.about() | {"format": CORPUS_FORMAT, "sites": len(source.sites)}
+    with replacing(folder / f"{source.name}.safetensors") as path:
+        save_file(tensors, path, {"kgvsf": json.dumps(about)})
+
+
+def read_corpus(folder: Path, leave_out: Collection[str] = ()) -> list[Source]:
+    paths = {path.stem: path for path in sorted(folder.glob("*.safetensors"))}
+    if unknown := sorted(set(leave_out) - set(paths)):
+        raise InputError(f"The corpus has no source {unknown[0]}. It has: {', '.join(paths)}.")
+    sources = [_read_source(path) for name, path in paths.items() if name not in leave_out]
+    if not sources:
+        raise InputError(f"{folder} holds nothing to train on. Make a corpus with 'kgvsf corpus'.")
+    return sources
+
+
+def _read_source(path: Path) -> Source:
+    with safe_open(path, "pt") as file:
+        about = json.loads((file.metadata() or {}).get("kgvsf", "{}"))
+        if about.get("format") != CORPUS_FORMAT:
+            raise InputError(f"{path} is not a corpus file of this release. Run 'kgvsf corpus'.")
+        sites = [
+            Site(*(file.get_tensor(f"{index}/{field.name}") for field in fields(Site)))
+            for index in range(about["sites"])
+        ]
+    return Source(about["name"], sites, about["weight"], about["credit"])

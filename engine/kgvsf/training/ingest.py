@@ -1,0 +1,113 @@
+"""Turn cubes and tables of pixel series into a corpus, as a recipe lists them."""
+
+import tomllib
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from kgvsf.bands import BANDS, Sky
+from kgvsf.errors import InputError
+from kgvsf.models.kgvsf import WEATHER_SCALES
+from kgvsf.progress import Progress
+from kgvsf.screening.missed_cloud import screen_points
+from kgvsf.screening.stack import Stack
+from kgvsf.sources.cube import Cube
+from kgvsf.sources.netcdf_cube import NetcdfCube
+from kgvsf.sources.weather import Weather
+from kgvsf.sources.weather_csv import read_weather_csv
+from kgvsf.training.corpus import Site, Source, write_source
+
+
+class Ingredient(BaseModel):
+    """One `[[source]]` of a recipe."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    path: Path  # a cube (.nc) or a table of pixel series (.parquet)
+    weather: str = "auto"  # the source's own, `none`, or a CSV file
+    weight: float = 1.0
+    credit: str = ""
+
+
+def build_corpus(recipe: Path, data: Path, output: Path, progress: Progress) -> None:
+    """Paths in the recipe are relative to `data`."""
+    try:
+        listed = tomllib.loads(recipe.read_text("utf-8"))["source"]
+        ingredients = [Ingredient(**entry) for entry in listed]
+    except (OSError, KeyError, tomllib.TOMLDecodeError, ValidationError) as error:
+        raise InputError(
+            f"Cannot read the recipe {recipe}: {error}. See docs/training.md."
+        ) from error
+    for ingredient in progress.track("Screening sources", ingredients):
+        path = data / ingredient.path
+        if path.suffix == ".parquet":
+            sites = list(_point_sites(path, with_weather=ingredient.weather == "auto"))
+        else:
+            with closing(NetcdfCube(path)) as cube:
+                weather = _weather_of(cube, ingredient.weather, data, progress)
+                stack = Stack.read(cube, range(len(cube.days)), cube.whole, torch.device("cpu"))
+                sites = [site_of(stack.screened(), weather)]
+        write_source(output, Source(path.stem, sites, ingredient.weight, ingredient.credit))
+
+
+def _weather_of(cube: Cube, choice: str, data: Path, progress: Progress) -> Weather:
+    if choice in ("auto", "none"):
+        return (cube.weather if choice == "auto" else None) or Weather()
+    return read_weather_csv(data / choice, progress)
+
+
+def site_of(stack: Stack, weather: Weather) -> Site:
+    usable = stack.sky == Sky.CLEAR
+    kept = usable.flatten(1).any(1)
+    daily = weather.table(list(WEATHER_SCALES), weather.start, max(1, len(weather.days)))
+    return Site(
+        stack.counts[kept].permute(2, 3, 0, 1).contiguous(),
+        usable[kept].permute(1, 2, 0).contiguous(),
+        stack.days[kept],
+        stack.has_band,
+        torch.tensor(stack.latitude),
+        torch.from_numpy(daily),
+        torch.tensor(weather.start),
+    )
+
+
+def _point_sites(path: Path, *, with_weather: bool) -> Iterator[Site]:
+    """Series are grouped by half-degree cell, so that a group shares its seasons and weather."""
+    import pandas as pd
+
+    table = pd.read_parquet(path)
+    table["day"] = table.date.to_numpy().astype("M8[D]").astype(np.int64)
+    table["B8A"] = table.get("B8A", table.B08).fillna(table.B08)
+    cells = [table.lon // 0.5, table.lat // 0.5]
+    for _, rows in table.groupby(
+        cells + [table[k] for k in ("ref_id", "window_days") if k in table]
+    ):
+        days, when = np.unique(rows.day, return_inverse=True)
+        names, which = np.unique(rows.sample_id, return_inverse=True)
+        counts = torch.zeros(len(days), len(BANDS), 1, len(names), dtype=torch.int16)
+        values = rows[list(BANDS)].fillna(0).to_numpy(np.int64).clip(0, 32767)
+        counts[torch.tensor(when), :, 0, torch.tensor(which)] = torch.tensor(
+            values, dtype=torch.int16
+        )
+        has_band, seen = torch.ones(len(BANDS), dtype=torch.bool), (counts > 0).all(1)
+        usable = screen_points(counts, has_band, seen, torch.tensor(days))
+        sky = torch.where(usable, Sky.CLEAR, Sky.NO_DATA)
+        stack = Stack(counts, sky, torch.tensor(days), has_band, float(rows.lat.mean()))
+        if usable.flatten(1).any(1).sum() >= 6:
+            yield site_of(stack, _spread_weather(rows) if with_weather else Weather())
+
+
+def _spread_weather(rows: Any) -> Weather:
+    """Tables give the mean temperature and the total rain of each compositing period."""
+    means = rows.groupby("day")[[n for n in ("tmean_c", "precip_mm") if n in rows]].mean()
+    period = int(rows.window_days.iloc[0]) if "window_days" in rows else 10
+    offsets = np.arange(-(period // 2) - 1, period // 2 + 1)
+    columns = {name: means[name].astype(float).to_numpy().repeat(len(offsets)) for name in means}
+    if "precip_mm" in columns:
+        columns["precip_mm"] = columns["precip_mm"] / period
+    return Weather.from_rows((means.index.to_numpy()[:, None] + offsets).ravel(), columns)
