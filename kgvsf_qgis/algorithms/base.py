@@ -1,0 +1,114 @@
+"""What every algorithm does: build a request, run the engine, hand back its files."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Any, ClassVar
+
+from qgis.core import (
+    QgsApplication,
+    QgsProcessingAlgorithm,
+    QgsProcessingException,
+    QgsProcessingOutputHtml,
+    QgsProcessingOutputString,
+    QgsProcessingParameterRasterDestination,
+)
+from qgis.PyQt.QtCore import QCoreApplication, QThread
+from qgis.PyQt.QtGui import QIcon
+
+from ..about import icon, tr
+from ..engine import EngineError, run_job
+from ..environment import clean_environment
+from ..layers import load_on_completion
+from ..settings import engine_program, proxy_variables
+from . import parameters
+
+
+class EngineAlgorithm(QgsProcessingAlgorithm):
+    task: ClassVar[str]
+
+    def inputs(self) -> list[Any]:
+        """The parameters between the area and the output."""
+        raise NotImplementedError
+
+    def destination(self) -> Any:
+        return QgsProcessingParameterRasterDestination("OUTPUT", self.displayName())
+
+    def extra_outputs(self) -> list[Any]:
+        """Each is named as in the engine's result, in capitals."""
+        return [
+            QgsProcessingOutputHtml("REPORT", tr("Report")),
+            QgsProcessingOutputString("VERDICT", tr("Verdict")),
+        ]
+
+    def layers(self, request: dict[str, Any], result: dict[str, Any]) -> dict[str, str]:
+        """Paths and names of the layers to load, bottom first."""
+        return {result["output"]: self.displayName()}
+
+    def name(self) -> str:
+        return self.task.replace("-", "")
+
+    def icon(self) -> QIcon:
+        return icon()
+
+    def createInstance(self) -> "EngineAlgorithm":
+        return type(self)()
+
+    def initAlgorithm(self, configuration: Any = None) -> None:
+        for parameter in [*parameters.area(), *self.inputs(), self.destination()]:
+            self.addParameter(parameter)
+        for output in self.extra_outputs():
+            self.addOutput(output)
+
+    def processAlgorithm(
+        self, values: dict[str, Any], context: Any, feedback: Any
+    ) -> dict[str, Any]:
+        output = self.parameterAsOutputLayer(values, "OUTPUT", context)
+        request = parameters.read_fields(self, values, context)
+        request |= {"task": self.task, "output": str(Path(output).absolute())}
+        folders = [QgsApplication.prefixPath(), sys.prefix, os.environ.get("OSGEO4W_ROOT", "")]
+        environment = clean_environment(os.environ, folders) | proxy_variables()
+        try:
+            result = run_job(
+                engine_program(),
+                environment,
+                request,
+                _Relay(feedback),
+                lambda: _is_cancelled(feedback),
+            )
+        except EngineError as error:
+            failure = QgsProcessingException(str(error))
+        else:
+            feedback.setProgress(100)
+            if "verdict" in result:
+                feedback.pushInfo(result["verdict"])
+            load_on_completion(context, output, self.layers(request, result))
+            names = [definition.name() for definition in self.outputDefinitions()]
+            return {name: result[name.lower()] for name in names if name.lower() in result}
+        raise failure  # outside the handler, or QGIS prints the chain of tracebacks
+
+
+class _Relay:
+    """Shows the engine's events; each stage fills the bar anew, under its name."""
+
+    def __init__(self, feedback: Any) -> None:
+        self._feedback, self._stages = feedback, set[str]()
+
+    def __call__(self, event: dict[str, Any]) -> None:
+        if event["event"] == "progress":
+            if event["stage"] not in self._stages:
+                self._stages.add(event["stage"])
+                self._feedback.setProgressText(event["stage"])
+            self._feedback.setProgress(99 * event["done"] / max(1, event["total"]))
+        elif event["event"] == "warning":
+            self._feedback.pushWarning(event["message"])
+        elif event["event"] == "info":
+            self._feedback.pushInfo(event["message"])
+
+
+def _is_cancelled(feedback: Any) -> bool:
+    # In qgis_process, Ctrl-C arrives only while Qt's events are processed.
+    headless = QgsApplication.platform() == "qgis_process"
+    if headless and QThread.currentThread() == QCoreApplication.instance().thread():
+        QCoreApplication.processEvents()
+    return feedback.isCanceled()

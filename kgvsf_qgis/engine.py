@@ -1,0 +1,168 @@
+"""The only module that starts processes: it runs the engine, and keeps it warm between jobs."""
+
+import contextlib
+import json
+import queue
+import subprocess  # nosec B404
+import threading
+import time
+import uuid
+from collections import deque
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+PROTOCOL = 1
+POLL_SECONDS = 0.05
+CANCEL_SECONDS = 5  # for the engine to stop by itself
+WARM_SECONDS = 540  # it leaves after 600 idle seconds; do not race that
+Event = dict[str, Any]
+
+
+class EngineError(Exception):
+    """Its message is written for the user."""
+
+
+class Process:
+    """A child with no shell and no console, both of whose pipes are always drained."""
+
+    def __init__(self, command: list[str], environment: dict[str, str]) -> None:
+        try:
+            self.child = subprocess.Popen(  # nosec B603
+                command,
+                env=environment,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                encoding="utf-8",
+                errors="replace",
+                creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+                start_new_session=True,  # Ctrl-C reaches it as a cancel, from us
+            )
+        except OSError as error:
+            raise EngineError(
+                f"Cannot start {command[0]}: {error.strerror}. Install it again."
+            ) from error
+        self.lines: queue.Queue[str | None] = queue.Queue()
+        self.last_errors: deque[str] = deque(maxlen=8)
+        self._error_reader = _drain(self.child.stderr or (), self.last_errors.append, lambda: None)
+        _drain(self.child.stdout or (), self.lines.put, lambda: self.lines.put(None))
+
+    def send(self, line: str) -> None:
+        if self.child.stdin:
+            with contextlib.suppress(OSError):  # its death is reported when its output ends
+                print(line, file=self.child.stdin, flush=True)
+
+    def stop(self, patience: float = 0) -> None:
+        if self.child.stdin:
+            with contextlib.suppress(OSError):
+                self.child.stdin.close()
+        try:
+            self.child.wait(patience)
+        except subprocess.TimeoutExpired:
+            self.child.kill()
+            self.child.wait()
+
+    def obituary(self) -> str:
+        self.stop(patience=2)
+        self._error_reader.join(1)
+        return f"exit code {self.child.returncode}. {''.join(self.last_errors).strip()}".strip()
+
+
+class Engine(Process):
+    def __init__(self, program: Path, environment: dict[str, str]) -> None:
+        super().__init__([str(program), "serve"], environment)
+        self.identity = program, environment
+        self.last_used, self.busy = time.monotonic(), False
+
+    def run(
+        self, request: Event, on_event: Callable[[Event], None], is_cancelled: Callable[[], bool]
+    ) -> Event:
+        job, give_up_at = uuid.uuid4().hex, None
+        self.busy = True
+        self.send(json.dumps({"id": job, "request": request}))
+        while True:
+            if give_up_at is None and is_cancelled():
+                self.send(json.dumps({"id": job, "cancel": True}))
+                give_up_at = time.monotonic() + CANCEL_SECONDS
+            if give_up_at and time.monotonic() > give_up_at:
+                raise EngineError("Cancelled.")
+            event = self._next_event()
+            if event.get("event") in ("result", "error"):
+                self.last_used, self.busy = time.monotonic(), False
+                if event["event"] == "error":
+                    raise EngineError(event["message"])
+                return event["result"]
+            if event.get("id") == job:
+                on_event(event)
+
+    def _next_event(self) -> Event:
+        try:
+            line = self.lines.get(timeout=POLL_SECONDS)
+            if line is None:
+                raise EngineError(f"The engine stopped unexpectedly: {self.obituary()}")
+            event = dict(json.loads(line))
+        except (queue.Empty, ValueError, TypeError):
+            return {}
+        if event.get("event") == "hello" and event.get("protocol") != PROTOCOL:
+            raise EngineError(
+                f"Engine {event.get('version')} does not suit this plugin. Install matching versions."
+            )
+        return event
+
+
+_warm: list[Engine] = []
+_running: set[Engine] = set()
+_lock = threading.Lock()
+
+
+def run_job(
+    program: Path,
+    environment: dict[str, str],
+    request: Event,
+    on_event: Callable[[Event], None],
+    is_cancelled: Callable[[], bool],
+) -> Event:
+    """Jobs that overlap each get an engine; one engine stays warm afterwards."""
+    with _lock:
+        engine = _warm.pop() if _warm else None
+    if engine and not _is_reusable(engine, program, environment):
+        engine.stop()
+        engine = None
+    engine = engine or Engine(program, environment)
+    _running.add(engine)
+    try:
+        return engine.run(request, on_event, is_cancelled)
+    finally:
+        _running.discard(engine)
+        with _lock:
+            keep = not engine.busy and not _warm
+            _warm.extend([engine] * keep)
+        if not keep:
+            engine.stop()
+
+
+def shut_down_engines() -> None:
+    with _lock:
+        engines = [*_warm, *_running]
+        _warm.clear()
+    for engine in engines:
+        engine.stop(patience=CANCEL_SECONDS if engine.busy else 0)
+
+
+def _is_reusable(engine: Engine, program: Path, environment: dict[str, str]) -> bool:
+    fresh = time.monotonic() - engine.last_used < WARM_SECONDS
+    return fresh and engine.identity == (program, environment) and engine.child.poll() is None
+
+
+def _drain(
+    pipe: Iterable[str], take: Callable[[str], None], finish: Callable[[], None]
+) -> threading.Thread:
+    def read() -> None:
+        for line in pipe:
+            take(line)
+        finish()
+
+    thread = threading.Thread(target=read, daemon=True)
+    thread.start()
+    return thread

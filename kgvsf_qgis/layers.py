@@ -1,0 +1,41 @@
+"""Put results on the map, named and styled."""
+
+from pathlib import Path
+from typing import Any
+
+from qgis.core import QgsProcessingContext, QgsProcessingLayerPostProcessorInterface
+
+# QGIS holds no Python reference to a post-processor, which would then lose its override.
+_pending: list["_Styler"] = []
+
+
+class _Styler(QgsProcessingLayerPostProcessorInterface):
+    """Processing's loader skips the style beside a file, and plain loading leaves time off."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        self.name, self.finished = name, False
+
+    def postProcessLayer(self, layer: Any, context: Any, feedback: Any) -> None:
+        style = Path(layer.source().partition("|")[0]).with_suffix(".qml")
+        if style.exists():
+            layer.loadNamedStyle(str(style))
+        layer.setName(self.name)
+        layer.triggerRepaint()
+        self.finished = True
+
+
+def load_on_completion(context: Any, main: str, layers: dict[str, str]) -> None:
+    """`layers` maps paths to names, bottom first. They load only if the user asked for `main`."""
+    if not context.willLoadLayerOnCompletion(main):
+        return
+    _pending[:] = [styler for styler in _pending if not styler.finished]
+    asked = context.layersToLoadOnCompletion()
+    project = asked.pop(main).project
+    context.setLayersToLoadOnCompletion(asked)
+    for position, (path, name) in enumerate(layers.items()):
+        details = QgsProcessingContext.LayerDetails(name, project, "OUTPUT")
+        details.layerSortKey, details.forceName = position, True
+        context.addLayerToLoadOnCompletion(path, details)
+        _pending.append(_Styler(name))
+        context.layerToLoadOnCompletionDetails(path).setPostProcessor(_pending[-1])

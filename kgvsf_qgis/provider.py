@@ -1,0 +1,47 @@
+"""The Processing provider and its settings."""
+
+from processing.core.ProcessingConfig import ProcessingConfig, Setting
+from qgis.core import QgsProcessingProvider
+from qgis.PyQt.QtGui import QIcon
+
+from .about import icon, tr
+from .algorithms import ALGORITHMS
+from .settings import ENGINE_SETTING
+
+
+class Provider(QgsProcessingProvider):
+    def id(self) -> str:
+        return "kgvsf"
+
+    def name(self) -> str:
+        return "KG-VSF"
+
+    def icon(self) -> QIcon:
+        return icon()
+
+    def load(self) -> bool:
+        ProcessingConfig.settingIcons[self.name()] = self.icon()
+        setting = Setting(
+            self.name(),
+            ENGINE_SETTING,
+            tr("Engine (the kgvsf program)"),
+            "",
+            valuetype=Setting.FILE,
+        )
+        ProcessingConfig.addSetting(setting)
+        setting.read()
+        self.refreshAlgorithms()
+        return True
+
+    def unload(self) -> None:
+        ProcessingConfig.removeSetting(ENGINE_SETTING)
+
+    def loadAlgorithms(self) -> None:
+        for algorithm in ALGORITHMS:
+            self.addAlgorithm(algorithm())
+
+    def supportedOutputRasterLayerExtensions(self) -> list[str]:
+        return ["tif"]
+
+    def supportsNonFileBasedOutput(self) -> bool:
+        return False

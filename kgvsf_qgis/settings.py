@@ -1,0 +1,44 @@
+"""What the engine needs from QGIS's settings: where it is, and the proxy."""
+
+import os
+import shutil
+from pathlib import Path
+from urllib.parse import quote
+
+from qgis.core import QgsNetworkAccessManager, QgsSettings
+from qgis.PyQt.QtNetwork import QNetworkProxy
+
+from .about import tr
+from .engine import EngineError
+
+ENGINE_SETTING = "KGVSF_ENGINE"
+
+
+def engine_program() -> Path:
+    configured = QgsSettings().value(f"Processing/Configuration/{ENGINE_SETTING}", "")
+    named = os.environ.get("KGVSF_ENGINE") or configured or shutil.which("kgvsf")
+    if not named or not Path(named).is_file():
+        cause = (
+            tr("There is no engine at {}.").format(named)
+            if named
+            else tr("The engine is not set up.")
+        )
+        remedy = tr(
+            "Install it as the README says, then give the path of its kgvsf program under "
+            "Settings > Options > Processing > Providers > KG-VSF, or in KGVSF_ENGINE."
+        )
+        raise EngineError(f"{cause} {remedy}")
+    return Path(named).absolute()
+
+
+def proxy_variables() -> dict[str, str]:
+    manager = QgsNetworkAccessManager.instance()
+    proxy = manager.fallbackProxy()
+    kinds = QNetworkProxy.ProxyType
+    if proxy.type() not in (kinds.HttpProxy, kinds.HttpCachingProxy) or not proxy.hostName():
+        return {}
+    login = f"{quote(proxy.user(), '')}:{quote(proxy.password(), '')}@" if proxy.user() else ""
+    address = f"http://{login}{proxy.hostName()}:{proxy.port()}"
+    direct = [url.rpartition("://")[2].partition("/")[0] for url in manager.noProxyList()]
+    variables = {"http_proxy": address, "https_proxy": address}
+    return variables | {"no_proxy": ",".join(["localhost", "127.0.0.1", *direct])}
