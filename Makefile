@@ -1,0 +1,35 @@
+# Each target sets up what it needs. PYTHON must be 3.11 or newer.
+PYTHON ?= python3
+BIN := .venv/bin
+TORCH := torch==2.13.0
+WITH_QGIS := $(BIN)/python -m scripts.with_qgis
+
+.PHONY: engine test lint demo package clean
+
+engine: .venv/engine.done
+
+.venv/engine.done: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet $(TORCH) --editable .
+	touch $@
+
+.venv/dev.done: .venv/engine.done
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
+
+lint: .venv/dev.done
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+test: lint
+	$(WITH_QGIS) $(BIN)/pytest
+
+package: engine
+	$(BIN)/python -m scripts.package dist
+
+demo: package
+	$(WITH_QGIS) $(BIN)/python -m scripts.demo build/demo
+
+clean:
+	rm -rf build dist

@@ -1,0 +1,1 @@
+"""Build, set-up and demo steps that the Makefile calls."""

@@ -1,0 +1,76 @@
+"""Run the algorithms through `qgis_process` on real imagery, and draw what they made.
+
+The shipped weights have seen this forest, so the demo shows the workings and quotes no accuracy.
+"""
+
+import os
+import sys
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import rasterio
+from PIL import Image, ImageDraw, ImageFont
+
+from kgvsf import __version__
+from kgvsf.days import iso
+from kgvsf.outputs.styles import true_colour
+from kgvsf.sources.netcdf_cube import NetcdfCube
+from scripts.demo_data import romanian_forest
+from scripts.qgis_profile import Profile
+
+CLOUDY_DAY, AS_OF, FORECAST_DAY = "2019-07-16", "2020-04-06", "2020-05-11"
+SIDE, CAPTION, GAP = 300, 30, 8
+
+
+def observed(path: Path, day: str) -> np.ndarray:
+    with closing(NetcdfCube(path)) as cube:
+        date = [iso(number) for number in cube.days].index(day)
+        return true_colour(cube.read_bands([date], cube.whole)[0], cube.bands)
+
+
+def result(path: str) -> np.ndarray:
+    with rasterio.open(path) as raster:
+        return true_colour(raster.read(), raster.descriptions)
+
+
+def draw(panels: dict[str, np.ndarray], path: Path) -> None:
+    sheet = Image.new("RGB", (len(panels) * (SIDE + GAP) - GAP, SIDE + CAPTION), "white")
+    for position, (caption, pixels) in enumerate(panels.items()):
+        left = position * (SIDE + GAP)
+        sheet.paste(
+            Image.fromarray(pixels).resize((SIDE, SIDE), Image.Resampling.NEAREST), (left, 0)
+        )
+        ImageDraw.Draw(sheet).text((left, SIDE + 6), caption, "black", ImageFont.load_default(16))
+    sheet.save(path, optimize=True)
+
+
+def main(folder: Path) -> None:
+    (folder / "data").mkdir(parents=True, exist_ok=True)
+    cube = romanian_forest(folder / "data")
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["KGVSF_HOME"] = scratch
+        profile = Profile(Path(scratch), Path(f"dist/kgvsf_qgis-{__version__}.zip"))
+
+        def run(algorithm: str, output: str, **inputs: object) -> str:
+            inputs = {"IMAGERY": cube, "WEATHER": "none", "OUTPUT": folder / output} | inputs
+            written = profile.run(algorithm, **inputs)["OUTPUT"]
+            print(f"kgvsf:{algorithm} wrote {written}", flush=True)
+            return written
+
+        run("fetch", "summer-2019.nc", START="2019-05-01", END="2019-09-30")
+        filled = run("cloudfill", "cloud-fill.tif", DATE=CLOUDY_DAY, NDVI=True)
+        forecast = run("futureimage", "future-image.tif", DATE=FORECAST_DAY, AS_OF=AS_OF)
+    panels = {
+        f"Observed {CLOUDY_DAY}": observed(cube, CLOUDY_DAY),
+        "Cloud fill of that day": result(filled),
+        f"Observed {AS_OF}": observed(cube, AS_OF),
+        f"Forecast from then for {FORECAST_DAY}": result(forecast),
+    }
+    draw(panels, folder / "before-after.png")
+    print(f"The picture is {folder / 'before-after.png'}")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]).absolute())

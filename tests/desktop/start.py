@@ -1,0 +1,35 @@
+"""Run by `qgis --code`: pytest, which is pure Python, is borrowed from the engine's environment."""
+
+import contextlib
+import os
+import sys
+from pathlib import Path
+
+from qgis.PyQt.QtCore import QTimer
+
+
+def run_tests():
+    status = 99
+    try:
+        sys.path.append(os.environ["TEST_TOOLS"])
+        os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
+        import pytest
+
+        folder = os.environ["TEST_FOLDER"]
+        options = [
+            "-o",
+            "python_files=check_*.py",
+            "-p",
+            "no:cacheprovider",
+            "--confcutdir",
+            folder,
+        ]
+        with Path(os.environ["TEST_LOG"]).open("w") as log, contextlib.redirect_stdout(log):
+            status = pytest.main(
+                [*options, "-c", os.devnull, "--capture=sys", "--tb=short", folder]
+            )
+    finally:
+        os._exit(status)
+
+
+QTimer.singleShot(0, run_tests)

@@ -1,0 +1,107 @@
+"""Cubes, vector files, the cache, and outputs that must never be half-written."""
+
+import os
+from pathlib import Path
+
+import netCDF4
+import numpy as np
+import pyogrio
+import pytest
+import shapely
+
+from kgvsf import InputError
+from kgvsf.outputs.report import Report, Table
+from kgvsf.sources.cache import Cache
+from tests.support import landscape
+from tests.support.files import pixels
+
+DAY = {"date": "2021-06-12", "weather": "none"}
+
+
+def test_a_cube_out_of_order_and_upside_down_gives_the_same_observations(film, run, tmp_path):
+    film.days, film.counts = film.days[::-1], film.counts[::-1, :, ::-1]
+    film.grid = film.grid.flipy()
+    result = run(
+        "cloud-fill", imagery=film.save(tmp_path / "cube.nc"), weather="none", date="2021-06-10"
+    )
+    assert np.array_equal(pixels(result["output"]), film.counts[film.index("2021-06-10")])
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda file: file.renameVariable("spatial_ref", "other"), "no CRS"),
+        (lambda file: file["time"].delncattr("units"), "does not hold dates"),
+        (lambda file: file["x"].__setitem__(3, 0), "not evenly spaced"),
+        (lambda file: file.setncattr("kgvsf_cube_format", 99), "newer release"),
+    ],
+)
+def test_a_bad_cube_says_what_is_wrong(film, run, tmp_path, spoil, message):
+    with netCDF4.Dataset(film.save(tmp_path / "cube.nc"), "a") as file:
+        spoil(file)
+    with pytest.raises(InputError, match=message):
+        run("cloud-fill", imagery=tmp_path / "cube.nc", **DAY)
+
+
+def test_the_area_may_be_a_vector_file_with_an_invalid_polygon(film, run, tmp_path):
+    corners = np.array([(100, -100), (500, -400), (500, -100), (100, -400)])
+    bowtie = shapely.Polygon(corners + np.array([landscape.WEST, landscape.NORTH]))
+    path = tmp_path / "área.gpkg"
+    pyogrio.raw.write(
+        path, shapely.to_wkb([bowtie]), [], [], geometry_type="Polygon", crs="EPSG:32631"
+    )
+    image = pixels(
+        run("cloud-fill", imagery=film.save(tmp_path / "cube.nc"), aoi=path, **DAY)["output"], "B02"
+    )
+    assert image.shape == (30, 40)
+    assert image[15, [2, 37]].all()
+    assert not image[2, 20]
+
+
+def test_an_output_never_replaces_an_input(film, run, tmp_path):
+    cube, table = film.save(tmp_path / "cube.nc"), tmp_path / "out.csv"
+    table.write_text(text := "date,tmin_c\n2021-06-01,4\n")
+    with pytest.raises(InputError, match="is an input"):
+        run("fetch", "cube.nc", imagery=cube, start="2021-05-01", end="2021-06-01")
+    with pytest.raises(InputError, match="is an input"):
+        run("cloud-fill", imagery=cube, weather=table, start="2021-06-01", end="2021-06-02")
+    assert table.read_text() == text
+
+
+def test_a_failure_while_publishing_leaves_the_earlier_result_whole(
+    film, run, tmp_path, monkeypatch
+):
+    cube = film.save(tmp_path / "cube.nc")
+    run("cloud-fill", imagery=cube, **DAY)
+    before, replace = {path: path.read_bytes() for path in tmp_path.iterdir()}, Path.replace
+
+    def refuse_the_report(source, target):
+        if source.name == "out.html" and source.parent != tmp_path:
+            raise PermissionError(13, "Permission denied")
+        return replace(source, target)
+
+    monkeypatch.setattr(Path, "replace", refuse_the_report)
+    with pytest.raises(InputError, match="Permission denied"):
+        run("cloud-fill", imagery=cube, weather="none", date="2021-07-02")
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_the_cache_drops_what_was_used_longest_ago_and_ignores_damage():
+    cache = Cache("test", limit_bytes=350)
+    for age, key in enumerate("abc"):
+        cache.put(key, key.encode() * 100)
+        os.utime(cache._path(key), (age, age))
+    assert cache.get("a") == b"a" * 100
+    cache.put("d", b"d" * 100)
+    assert [key for key in "abcd" if cache.get(key)] == ["a", "c", "d"]
+    cache._path("d").write_bytes(cache._path("d").read_bytes()[:-1])
+    assert cache.get("d") is None
+
+
+def test_users_text_stays_text_in_a_report():
+    text = "<script>alert(1)</script>"
+    html = Report(
+        text, text, [text], [text], tables=[Table(text, [text], [[text]])], credits=[text]
+    ).html()
+    assert "<script>" not in html
+    assert html.count("&lt;script&gt;") == 9

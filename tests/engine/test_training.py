@@ -1,0 +1,111 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from kgvsf import CancelledError, NoImageryError, Progress
+from kgvsf.cli import main
+from kgvsf.sources.weather import Weather
+from kgvsf.training.pretrain import pretrain
+from tests.support import landscape
+from tests.support.files import facts, pixels
+
+
+@pytest.fixture
+def corpus(film, tmp_path):
+    days = np.arange(18_600, 18_900)
+    film.save(tmp_path / "site.nc", weather=Weather.from_rows(days, landscape.climate(days)))
+    (tmp_path / "recipe.toml").write_text('source = [{ path = "site.nc", credit = "generated" }]')
+    arguments = [
+        "--recipe",
+        tmp_path / "recipe.toml",
+        "--data",
+        tmp_path,
+        "--output",
+        tmp_path / "corpus",
+    ]
+    assert main(["corpus", *map(str, arguments)]) == 0
+    return tmp_path / "corpus"
+
+
+def test_pretraining_learns_and_its_folder_is_a_model(corpus, run, tmp_path):
+    folder = tmp_path / "model"
+    assert (
+        main(["pretrain", f"--corpus={corpus}", f"--output={folder}", "--steps=60", "--batch=4"])
+        == 0
+    )
+    card = json.loads((folder / "kgvsf.json").read_text())
+    assert set(card["losses"][0]) == {"image", "weather", "series"}
+    assert card["losses"][-1]["forecast"] < 0.7 * card["losses"][1]["forecast"]
+    assert card["data"] == [{"name": "site", "weight": 1.0, "credit": "generated"}]
+    request = {"imagery": tmp_path / "site.nc", "date": "2021-06-12", "method": "network"}
+    own, shipped = run("cloud-fill", "a.tif", model=folder, **request), run("cloud-fill", **request)
+    assert not np.array_equal(pixels(own["output"]), pixels(shipped["output"]))
+
+
+def test_an_interrupted_run_resumes_to_the_same_weights(corpus, tmp_path):
+    class Impatient(Progress):
+        def show(self, stage, done, total):
+            if done > total / 2:
+                self.cancelled.set()
+
+    def train(name, progress, seed=0):
+        pretrain(
+            corpus, tmp_path / name, progress, torch.device("cpu"), steps=10, batch=2, seed=seed
+        )
+        return (tmp_path / name / "kgvsf.safetensors").read_bytes()
+
+    with pytest.raises(CancelledError):
+        train("resumed", Impatient())
+    assert [path.name[:10] for path in (tmp_path / "resumed").iterdir()] == ["checkpoint"]
+    assert (
+        train("resumed", Progress())
+        == train("straight", Progress())
+        != train("other", Progress(), 1)
+    )
+
+
+def test_an_adapted_model_is_kept_reused_and_never_used_ahead_of_its_time(run, tmp_path):
+    # Steady growth of one band, which the shipped model cannot know of.
+    film = landscape.Film(landscape.dates("2021-01-01", 36), landscape.grid(32))
+    growth = np.exp(0.012 * np.arange(36))[:, None, None]
+    film.counts[:] = film.counts[0]
+    film.counts[:, 4] = film.counts[:, 4] * growth
+    common = {"imagery": film.save(tmp_path / "cube.nc"), "weather": "none"}
+    adapted = run("adapt", "model", minutes=0.15, **common)
+    assert adapted["kept"], adapted["verdict"]
+    trained_on = json.loads((tmp_path / "model/kgvsf.json").read_text())["adaptation"]["dates"]
+
+    later = facts(run("future-image", date="2021-07-10", as_of="2021-06-25", **common))
+    assert later["model"]["adapted"]
+    assert min(trial["day"] for trial in later["backtest"]["dates"]) > max(trained_on)
+
+    early = {"date": "2021-04-10", "as_of": "2021-04-01", **common}
+    assert not facts(run("future-image", **early))["model"]["adapted"]
+    named = run("future-image", model=tmp_path / "model", **early)
+    assert not facts(named)["model"]["adapted"]
+    assert "after as_of" in named["warnings"][0]
+
+    film.counts += 7  # the same place in other imagery
+    film.save(tmp_path / "cube.nc")
+    assert not facts(run("future-image", date="2021-07-10", as_of="2021-06-25", **common))["model"][
+        "adapted"
+    ]
+
+
+def test_a_model_that_is_no_better_is_not_kept(film, run, tmp_path):
+    result = run(
+        "adapt", "model", imagery=film.save(tmp_path / "cube.nc"), weather="none", minutes=1e-9
+    )
+    assert not result["kept"]
+    assert result["verdict"] in Path(result["report"]).read_text()
+    assert not (tmp_path / "model/kgvsf.safetensors").exists()
+
+
+def test_adapting_needs_history(run, tmp_path):
+    cube = landscape.Film(landscape.dates("2021-01-01", 5)).save(tmp_path / "cube.nc")
+    with pytest.raises(NoImageryError, match="needs 12 dates"):
+        run("adapt", "model", imagery=cube, weather="none")
+    assert not (tmp_path / "model").exists()

@@ -1,0 +1,35 @@
+"""Starts the real QGIS desktop and runs the tests of `tests/desktop` inside it."""
+
+import subprocess
+import sysconfig
+from pathlib import Path
+
+from tests.support import landscape
+
+TESTS = Path(__file__).parents[1] / "desktop"
+
+
+def test_in_the_desktop(profile, film, tmp_path):
+    film.cloud("2021-06-10", landscape.disc(film.shape, 40, 40, 25))
+    with (profile.folder / "profiles/default/QGIS/QGIS3.ini").open("a") as settings:
+        settings.write("\n[core]\nNewsFeed\\httpsfeedqgisorg\\disabled=true\n")
+    variables = {
+        "DISPLAY": "none",  # QGIS insists on one, even off screen
+        "TEST_CUBE": film.save(tmp_path / "cube.nc"),
+        "TEST_FOLDER": str(TESTS),
+        "TEST_LOG": str(tmp_path / "log.txt"),
+        "TEST_TOOLS": sysconfig.get_path("purelib"),
+    }
+    command = [
+        Path(profile.program).with_name("qgis"),
+        "--nologo",
+        "--noversioncheck",
+        "--code",
+        TESTS / "start.py",
+    ]
+    answer = subprocess.run(
+        command, env=profile.environment() | variables, capture_output=True, timeout=400
+    )
+    assert answer.returncode == 0, (tmp_path / "log.txt").read_text() + answer.stderr.decode()[
+        -2000:
+    ]

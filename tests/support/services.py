@@ -1,0 +1,186 @@
+"""Loopback look-alikes of Earth Search, Planetary Computer, Open-Meteo and NASA POWER."""
+
+import json
+import threading
+from datetime import UTC, datetime, timedelta
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qsl, urlsplit
+
+import numpy as np
+
+from kgvsf.days import date_of, day_number, iso, today
+from tests.support.landscape import climate
+
+DAILY = {
+    "temperature_2m_min": "tmin_c",
+    "temperature_2m_max": "tmax_c",
+    "temperature_2m_mean": "tmean_c",
+    "precipitation_sum": "precip_mm",
+}
+CONSTANT = {"pressure_msl_mean": 1013.0, "cloud_cover_mean": 50.0, "shortwave_radiation_sum": 12.0}
+
+
+class Services:
+    """`fault(path)` may return an HTTP status, or "cut" to break off the body."""
+
+    def __init__(self):
+        self.earth_search, self.planetary, self.log = [], [], []
+        self.fault = lambda path: None
+        self.deliver = lambda stream, body: stream.write(body)
+        self.largest_page, self.token, self.bytes_served = 1000, "sig=first", 0
+        self.edit_item = lambda item: item
+        self.files = {}
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler, bind_and_activate=False)
+        self._server.request_queue_size, self._server.services = 128, self
+        self._server.handle_error = lambda *_: None  # clients that hang up
+        self._server.server_bind()
+        self._server.server_activate()
+        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        self.stac = f"{self.url}/es"
+        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
+
+    def variables(self):
+        return {
+            "KGVSF_EARTH_SEARCH_URL": self.stac,
+            "KGVSF_PLANETARY_COMPUTER_URL": f"{self.url}/pc/api/stac/v1",
+            "KGVSF_OPEN_METEO_ARCHIVE_URL": f"{self.url}/meteo/archive",
+            "KGVSF_OPEN_METEO_FORECAST_URL": f"{self.url}/meteo/forecast",
+            "KGVSF_NASA_POWER_URL": f"{self.url}/power",
+        }
+
+    def calls(self, fragment):
+        return [path for path in self.log if fragment in path]
+
+    def close(self):
+        self._server.shutdown()
+        self._server.server_close()
+
+    def answer(self, path, query, body):
+        parts = path.strip("/").split("/")
+        if parts[-1] == "search":
+            return self._search(path, body)
+        if path == "/es/collections":
+            names = ["landsat-c2-l2", "sentinel-2-l2a", "sentinel-2-l1c", "sentinel-2-c1-l2a"]
+            return 200, {"collections": [{"id": name} for name in names]}
+        if "token" in parts:
+            expiry = datetime.now(UTC) + timedelta(minutes=45)
+            return 200, {"token": self.token, "msft:expiry": f"{expiry:%Y-%m-%dT%H:%M:%SZ}"}
+        if parts[0] == "signed" and f"sig={query.get('sig')}" != self.token:
+            return 403, {}
+        if parts[0] in ("cogs", "signed"):
+            if path not in self.files:
+                products = self.planetary if parts[0] == "signed" else self.earth_search
+                product = next(p for p in products if p.name == parts[1])
+                self.files[path] = product.cog(parts[2].removesuffix(".tif"))
+            return 200, self.files[path]
+        if parts[0] == "meteo":
+            return _open_meteo(parts[1], query)
+        return (200, _power(query)) if path == "/power" else (404, {})
+
+    def _search(self, path, body):
+        planetary, (first, last) = path.startswith("/pc"), body["datetime"].split("/")
+        west, south, east, north = body["bbox"]
+        if body["limit"] > self.largest_page:
+            return 502, {"message": "Internal server error"}
+        if not (-180 <= west <= east <= 180 and south <= north):
+            return 400, {"description": "bad bbox"}
+        products = [
+            product
+            for product in (self.planetary if planetary else self.earth_search)
+            if first[:10] <= str(product.day) <= last[:10]
+            and product.collection in body["collections"]
+        ]
+        start = int(body.get("next", 0))
+        page = sorted(products, key=lambda p: p.day, reverse=True)[start : start + body["limit"]]
+        base = f"{self.url}/{'signed' if planetary else 'cogs'}"
+        following = {"rel": "next", "method": "POST", "href": self.url + path}
+        following["body"] = body | {"next": start + len(page)}
+        items = [self.edit_item(product.item(base, planetary)) for product in page]
+        return 200, {
+            "type": "FeatureCollection",
+            "features": items,
+            "links": [following] * bool(page),
+        }
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
+
+    def do_GET(self):
+        services, url = self.server.services, urlsplit(self.path)
+        sent = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        services.log.append(self.path)
+        fault, headers = services.fault(self.path), {}
+        status, body = (fault, {}) if isinstance(fault, int) else services.answer(
+            url.path, dict(parse_qsl(url.query)), json.loads(sent or "{}")
+        )  # fmt: skip
+        body = body if isinstance(body, bytes) else json.dumps(body).encode()
+        if status == 200 and "Range" in self.headers:
+            first, last = map(int, self.headers["Range"].removeprefix("bytes=").split("-"))
+            headers["Content-Range"] = f"bytes {first}-{min(last, len(body) - 1)}/{len(body)}"
+            status, body = 206, body[first : last + 1]
+        self.send_response(status)
+        for name, value in (
+            headers | {"Content-Length": len(body), "Accept-Ranges": "bytes"}
+        ).items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.close_connection = fault == "cut"
+        if self.command != "HEAD":
+            services.bytes_served += len(body)
+            services.deliver(self.wfile, body[: len(body) // 2] if fault == "cut" else body)
+
+    do_POST = do_HEAD = do_GET
+
+    def log_message(self, *_):
+        pass
+
+
+def _days(first, last):
+    return np.arange(
+        np.datetime64(first, "D").astype(int), np.datetime64(last, "D").astype(int) + 1
+    )
+
+
+def _open_meteo(endpoint, query):
+    days, now = _days(query["start_date"], query["end_date"]), day_number(today())
+    if days[-1] > now + (15 if endpoint == "forecast" else 0) or (
+        endpoint == "forecast" and days[0] < now - 93
+    ):
+        return 400, {"error": True, "reason": "Parameter 'start_date' is out of allowed range"}
+    known = days <= (now - 5 if endpoint == "archive" else days[-1])
+
+    def column(values, hours=1):
+        return np.where(known.repeat(hours), np.round(values, 2).astype(object), None).tolist()
+
+    daily = {"time": [iso(day) for day in days]}
+    for name in query["daily"].split(","):
+        daily[name] = column(
+            climate(days)[DAILY[name]] if name in DAILY else CONSTANT[name] + 0 * days
+        )
+    answer = {"daily": daily}
+    if "hourly" in query:
+        unit = {"ms": "m/s"}.get(query.get("wind_speed_unit"), "km/h")
+        answer["hourly_units"] = {"wind_speed_10m": unit}
+        answer["hourly"] = {
+            "time": [f"{day}T{hour:02}:00" for day in daily["time"] for hour in range(24)],
+            "wind_speed_10m": column(np.full(24 * len(days), 4.0), 24),
+            # From the west for 18 hours, then from the east.
+            "wind_direction_10m": column(np.tile([270] * 18 + [90] * 6, len(days)), 24),
+        }
+    return 200, answer
+
+
+def _power(query):
+    days = _days(*(datetime.strptime(query[end], "%Y%m%d").date() for end in ("start", "end")))
+    weather, late = climate(days), day_number(today()) - 3
+    lines = [
+        "-BEGIN HEADER-",
+        "Generated",
+        "-END HEADER-",
+        "YEAR,DOY,T2M_MIN,T2M_MAX,T2M,PRECTOTCORR",
+    ]
+    for day, *values in zip(days, *weather.values(), strict=True):
+        cells = [f"{-999 if day > late else value:.2f}" for value in values]
+        lines.append(",".join([f"{date_of(day):%Y,%j}", *cells]))
+    return "\r\n".join(lines).encode()
