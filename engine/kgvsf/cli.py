@@ -72,7 +72,9 @@ def _parser() -> argparse.ArgumentParser:
             default = f" (default: {field.default})" if isinstance(field.default, str | int) else ""
             flag: dict[str, Any] = {"nargs": "?", "const": True} if field.annotation is bool else {}
             job.add_argument(
-                f"--{name.replace('_', '-')}", help=f"{field.description}{default}", **flag
+                f"--{name.replace('_', '-')}",
+                help=f"{field.description}{default}".replace("%", "%%"),
+                **flag,
             )
 
     add("batch", _batch).add_argument("jobs", type=Path, help="a file with one JSON request a line")
@@ -84,6 +86,9 @@ def _parser() -> argparse.ArgumentParser:
     pretrain = add("pretrain", _pretrain)
     pretrain.add_argument("--corpus", type=Path, required=True, help="a folder from 'kgvsf corpus'")
     pretrain.add_argument("--output", type=Path, required=True, help="the model folder")
+    pretrain.add_argument(
+        "--network", choices=("kgvsf", "lewm", "odds", "spear", "soil"), default="kgvsf"
+    )
     pretrain.add_argument("--preset", choices=("small", "paper"), default="small")
     pretrain.add_argument("--steps", type=_positive, help="default: the preset's")
     pretrain.add_argument("--batch", type=_positive, help="default: the preset's")
@@ -156,7 +161,7 @@ def _corpus(recipe: Path, data: Path, output: Path) -> None:
 
 
 def _pretrain(corpus: Path, output: Path, device: str, **settings: Any) -> None:
-    """Train KG-VSF; run it again to resume."""
+    """Train a network; run it again to resume."""
     from kgvsf.device import choose_device
     from kgvsf.training.pretrain import pretrain
 

@@ -26,3 +26,13 @@ def today() -> date:
 
 def years_before(day: int, years: int) -> int:
     return day - round(years * YEAR)
+
+
+def merged(periods: list[Period]) -> list[Period]:
+    joined: list[Period] = []
+    for first, last in sorted(p for p in periods if p[0] <= p[1]):
+        if joined and first <= joined[-1][1] + 1:
+            joined[-1] = joined[-1][0], max(last, joined[-1][1])
+        else:
+            joined.append((first, last))
+    return joined

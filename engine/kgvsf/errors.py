@@ -30,6 +30,11 @@ class ServiceError(KgvsfError):
         super().__init__(message)
         self.status = status
 
+    @property
+    def is_outage(self) -> bool:
+        """As against a refusal of one request."""
+        return self.status is None or self.status == 429 or self.status >= 500
+
 
 class CancelledError(KgvsfError):
     """The user stopped the job."""

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from kgvsf.errors import CancelledError
 
@@ -15,6 +15,8 @@ class Progress:
     def __init__(self) -> None:
         self.cancelled = threading.Event()
         self.warnings: list[str] = []
+        # Services' answers, which the parts of one job share and no later job sees.
+        self.answers: dict[object, Any] = {}
 
     def show(self, stage: str, done: int, total: int) -> None:
         """`done` of the stage's `total` steps are finished."""
@@ -30,6 +32,12 @@ class Progress:
         if message not in self.warnings:
             self.warnings.append(message)
             self.say("warning", message)
+
+    def for_part(self) -> "Progress":
+        """For one part of this job: silent, with warnings of its own."""
+        part = Progress()
+        part.cancelled, part.answers = self.cancelled, self.answers
+        return part
 
     def check(self) -> None:
         if self.cancelled.is_set():

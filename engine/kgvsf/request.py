@@ -2,6 +2,7 @@
 
 import datetime as dt
 import json
+import os
 import re
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
@@ -21,7 +22,7 @@ from kgvsf.errors import InputError
 
 FIRST_IMAGE = dt.date(2015, 6, 27)
 MAX_LEAD_DAYS = 180
-MAX_SERIES_DATES = 400
+MAX_SERIES_DATES, MAX_BANDS, MAX_SEASON_DAYS = 400, 2000, 730
 SCENARIOS = ("drier", "wetter", "hotter", "colder")
 
 
@@ -34,6 +35,10 @@ def _date(value: object) -> object:
 
 def _text(value: object) -> object:
     return str(value) if isinstance(value, Path | int) else value
+
+
+def _paths(value: object) -> object:
+    return value.split(os.pathsep) if isinstance(value, str) else value
 
 
 def _area(value: object) -> object:
@@ -49,6 +54,7 @@ def _area(value: object) -> object:
 Date = Annotated[dt.date, BeforeValidator(_date)]
 Text = Annotated[str, BeforeValidator(_text)]
 File = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+Layer = dict[str, Any] | File  # GeoJSON, or a file
 AreaSpec = Annotated[
     tuple[float, float, float, float] | dict[str, Any] | File, BeforeValidator(_area)
 ]
@@ -62,11 +68,30 @@ class Request(BaseModel):
 
     aoi: AreaSpec | None = Field(None, description="W,S,E,N in degrees, GeoJSON, or a vector file")
     aoi_crs: str = Field("EPSG:4326", description="the CRS of a box or of GeoJSON in aoi")
-    imagery: Text = Field("auto", description="auto, a STAC API URL, or a cube (.nc)")
-    weather: Text = Field("auto", description="auto, none, or a CSV file")
+    imagery: Text = Field(
+        "auto", description="auto, a STAC API URL, a cube (.nc), a folder of scenes, or none"
+    )
+    files: Annotated[list[File], BeforeValidator(_paths)] | None = Field(
+        None, description="image files, in place of imagery"
+    )
+    bands: str | None = Field(
+        None, description="the bands of stacked GeoTIFFs, such as B02,B03,B04,B8A,SCL"
+    )
+    date_format: str | None = Field(
+        None, description="how file names spell the date, such as %d-%m-%Y"
+    )
+    scale: float | None = Field(
+        None, gt=0, description="reflectance for one unit of local GeoTIFFs"
+    )
+    offset: int | None = Field(
+        None, ge=0, description="what to subtract from their values first: 0 or 1000"
+    )
+    parcels: Layer | None = Field(None, description="polygons that each get a row of results")
+    weather: Text = Field("auto", description="auto, power (NASA POWER only), none, or a CSV file")
     as_of: Date = Field(default_factory=today, description="use nothing observed after this day")
     model: File | None = Field(None, description="a model folder, in place of the shipped weights")
     device: Literal["auto", "cpu", "cuda", "mps"] = Field("auto", description="where to compute")
+    dry_run: bool = Field(False, description="only estimate download, disk, time and weather calls")
     output: File = Field(description="the main file to write")
 
     @model_validator(mode="after")
@@ -77,11 +102,20 @@ class Request(BaseModel):
             raise ValueError(f"as_of {self.as_of} is in the future. Give today or an earlier day")
         return self
 
+    @property
+    def is_remote(self) -> bool:
+        return not self.files and (
+            self.imagery == "auto" or self.imagery.lower().startswith(("http://", "https://"))
+        )
+
     def input_files(self) -> list[Path]:
-        named = [
-            value for name, value in self if name != "output" and isinstance(value, Path | str)
+        texts = [getattr(self, name, None) for name in ("imagery", "weather", "scenario")]
+        paths = [value for name, value in self if name != "output" and isinstance(value, Path)]
+        return [
+            *paths,
+            *(self.files or []),
+            *(Path(t).expanduser() for t in texts if t and "://" not in t),
         ]
-        return [Path(value).expanduser() for value in named]
 
 
 def _check_period(start: dt.date, end: dt.date) -> None:
@@ -91,12 +125,7 @@ def _check_period(start: dt.date, end: dt.date) -> None:
         raise ValueError(f"{end} is before the Sentinel-2 archive. Choose a day from {FIRST_IMAGE}")
 
 
-class Fetch(Request):
-    """Download imagery and weather into a cube."""
-
-    task = "fetch"
-    suffixes = (".nc",)
-
+class PeriodRequest(Request):
     start: Date = Field(description="first day")
     end: Date = Field(description="last day")
 
@@ -106,6 +135,13 @@ class Fetch(Request):
         if self.start > self.as_of:
             raise ValueError(f"nothing has been observed after {self.as_of}. Start earlier")
         return self
+
+
+class Fetch(PeriodRequest):
+    """Download imagery and weather into a cube."""
+
+    task = "fetch"
+    suffixes = (".nc",)
 
 
 class ImageRequest(Request):
@@ -189,7 +225,116 @@ class Adapt(Request):
     years: int = Field(2, ge=1, le=10, description="years of imagery before as_of to learn from")
 
 
-REQUESTS: dict[str, type[Request]] = {r.task: r for r in (CloudFill, FutureImage, Fetch, Adapt)}
+class NextClearDate(Request):
+    """The odds of a usable image for each coming pass."""
+
+    task = "next-clear-date"
+
+    horizon: int = Field(30, ge=1, le=MAX_LEAD_DAYS, description="days to look ahead")
+    min_clear: float = Field(
+        0.8, gt=0, le=1, description="the share of the area that must be clear"
+    )
+
+
+class Anomalies(PeriodRequest):
+    """Rank acquisitions by how badly they fit the model's prediction."""
+
+    task = "anomalies"
+
+
+class SeasonRequest(PeriodRequest):
+    @model_validator(mode="after")
+    def _check_length(self) -> Self:
+        if (self.end - self.start).days > MAX_SEASON_DAYS:
+            raise ValueError(f"a season lasts at most {MAX_SEASON_DAYS} days. Map one at a time")
+        return self
+
+
+class CropMap(SeasonRequest):
+    """A crop map of one season, from a few labels."""
+
+    task = "crop-map"
+
+    labels: Layer | None = Field(
+        None, description="labelled points or polygons, or a raster of classes"
+    )
+    label_field: Text | None = Field(None, description="the attribute that holds the class")
+    classifier: File | None = Field(
+        None, description="the .classifier file of an earlier map, in place of labels"
+    )
+    clusters: int = Field(8, ge=2, le=40, description="how many, if there are no labels")
+    sample_size: int = Field(
+        0, ge=0, le=10_000, description="draw a validation sample of about this many points"
+    )
+    validation: Layer | None = Field(
+        None, description="that sample, with its attribute 'reference' filled in"
+    )
+
+    @model_validator(mode="after")
+    def _check_source(self) -> Self:
+        if self.labels and self.classifier:
+            raise ValueError("give labels or a classifier, not both")
+        return self
+
+
+class Embeddings(SeasonRequest):
+    """A network's embeddings of one season."""
+
+    task = "embeddings"
+
+    network: Literal["spear", "kgvsf"] = Field("spear", description="spear or kgvsf")
+
+
+class FieldRegression(SeasonRequest):
+    """Learn a number or a date by parcel, such as yield, from your records."""
+
+    task = "field-regression"
+
+    records: Layer = Field(description="parcels; those with no value get a prediction")
+    value_field: Text = Field(description="the attribute that holds the number or the date")
+
+
+class SoilMoisture(Request):
+    """Daily surface soil moisture, past and forecast."""
+
+    task = "soil-moisture"
+
+    start: Date = Field(description="first day")
+    end: Date = Field(description="last day; it may lie ahead")
+    step: int = Field(1, ge=1, description="days between the map's bands")
+    probes: Layer | None = Field(None, description="readings, as a CSV file or a point layer")
+    smap: File | None = Field(None, description="a folder of SMAP files, as the reference")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.end < self.start:
+            raise ValueError(f"end {self.end} is before start {self.start}. Swap them")
+        if (self.end - self.as_of).days > MAX_LEAD_DAYS:
+            raise ValueError(
+                f"{self.end} is too far ahead: forecasts reach {MAX_LEAD_DAYS} days. End earlier"
+            )
+        if (self.end - self.start).days // self.step >= MAX_BANDS:
+            raise ValueError(f"a map holds at most {MAX_BANDS} dates. Lengthen the step")
+        if self.weather == "none":
+            raise ValueError("soil moisture comes from weather. Set weather to auto or a CSV file")
+        return self
+
+
+REQUESTS: dict[str, type[Request]] = {
+    request.task: request
+    for request in (
+        CloudFill,
+        FutureImage,
+        CropMap,
+        SoilMoisture,
+        NextClearDate,
+        Anomalies,
+        Embeddings,
+        FieldRegression,
+        Fetch,
+        Adapt,
+    )
+}
 
 
 def parse_request(fields: object) -> Request:

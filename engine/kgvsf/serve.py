@@ -13,6 +13,7 @@ from kgvsf.logs import reportable
 from kgvsf.progress import Progress
 
 PROTOCOL = 1
+KEY = "KGVSF_OPEN_METEO_KEY"
 IDLE_SECONDS = 600
 GRACE_SECONDS = 5  # for a job to clean up once the parent has gone
 
@@ -55,10 +56,14 @@ def serve() -> None:
     PipeProgress(events, None).send("hello", protocol=PROTOCOL, version=kgvsf.__version__)
     jobs: Jobs = queue.Queue()
     threading.Thread(target=_listen, args=(requests, events, jobs), daemon=True).start()
+    own_key = os.environ.get(KEY)
     while job := _next(jobs):
-        request, progress = job
+        message, progress = job
+        # A key comes beside the request, so that no record of the request can hold it.
+        os.environ.pop(KEY, None)
+        os.environ.update({KEY: key} if (key := message.get("weather_key") or own_key) else {})
         try:
-            progress.send("result", result=kgvsf.run(request, progress))
+            progress.send("result", result=kgvsf.run(message["request"], progress))
         except Exception as caught:
             error = reportable(caught)
             progress.send("error", kind=error.kind, message=str(error))
@@ -83,7 +88,7 @@ def _listen(requests: TextIO, events: TextIO, jobs: Jobs) -> None:
             continue
         if "request" in message:
             known[name] = PipeProgress(events, message["id"])
-            jobs.put((message["request"], known[name]))
+            jobs.put((message, known[name]))
         elif message.get("cancel") and name in known:
             known[name].cancelled.set()
     for progress in known.values():

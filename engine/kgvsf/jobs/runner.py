@@ -1,13 +1,19 @@
 """From a request's fields to its published files."""
 
 import errno
+import os
+import shutil
+from collections.abc import Sequence
 from importlib import import_module
 from typing import Any
 
-from kgvsf.errors import KgvsfError
+from kgvsf.batching import CPU_PIXELS, GPU_PIXELS
+from kgvsf.errors import InputError, KgvsfError
 from kgvsf.outputs.delivery import Delivery
 from kgvsf.progress import Progress
-from kgvsf.request import parse_request
+from kgvsf.request import Request, parse_request
+
+OPEN_METEO_CALLS = 3000  # beyond this a job would run into the free tier's hourly limit
 
 
 def run_request(fields: object, progress: Progress) -> dict[str, Any]:
@@ -15,11 +21,82 @@ def run_request(fields: object, progress: Progress) -> dict[str, Any]:
     progress.check()
     try:
         with Delivery(request) as delivery:
-            task = import_module(f"kgvsf.tasks.{request.task.replace('-', '_')}")
-            task.run(request, delivery, progress)
-            progress.check()
-            return delivery.publish() | {"warnings": progress.warnings}
+            return _run(request, delivery, progress)
     except OSError as error:
-        if error.errno != errno.ENOSPC:
+        if error.errno not in (errno.ENOSPC, errno.EFBIG):
             raise
         raise KgvsfError("The disk is full. Free some space and run again.") from error
+
+
+def _run(request: Request, delivery: Delivery, progress: Progress) -> dict[str, Any]:
+    from kgvsf.jobs.estimate import BIG_SECONDS, estimate, in_words
+    from kgvsf.jobs.groups import group_parcels, parcels_of
+
+    parcels = parcels_of(request)
+    groups = group_parcels(request, parcels) if parcels else []
+    cost = estimate(request, [group.area for group in groups] or _areas(request, progress))
+    if cost["weather_calls"] > OPEN_METEO_CALLS and "KGVSF_OPEN_METEO_KEY" not in os.environ:
+        progress.warn(
+            "So many places would exceed Open-Meteo's free limits, so the weather is NASA "
+            "POWER's, which has no forecast."
+        )
+        request, cost = request.model_copy(update={"weather": "power"}), cost | {"weather_calls": 0}
+    if request.dry_run:
+        return {"estimate": cost, "verdict": in_words(cost), "warnings": progress.warnings}
+    if 60 * cost["minutes"] > BIG_SECONDS:
+        progress.info(in_words(cost))
+    if (free := shutil.disk_usage(delivery.folder).free / 1e6) < cost["disk_mb"] / 2:
+        raise InputError(
+            f"The output needs about {cost['disk_mb']} MB, and its disk has {free:.0f} MB free. "
+            "Choose another."
+        )
+
+    failure = None
+    if parcels:
+        from kgvsf.jobs.parcels import run_parcels
+
+        failure = run_parcels(request, parcels, groups, run_task, delivery, progress)
+    else:
+        run_task(request, delivery, progress)
+    progress.check()
+    results = delivery.publish() | {"warnings": progress.warnings}
+    if failure:
+        raise KgvsfError(failure)
+    return results
+
+
+def _areas(request: Request, progress: Progress) -> Sequence[Any]:
+    """What the estimate is of. Local imagery is opened for that only on a dry run."""
+    from kgvsf.sources.area import Area, read_area
+    from kgvsf.sources.imagery import Imagery
+
+    if layer := request.aoi or getattr(request, "records", None):
+        area = read_area(layer, request.aoi_crs if request.aoi else "EPSG:4326")
+        area.check_size()
+        return [area]
+    if not request.dry_run:
+        return []
+    with Imagery(request, progress) as imagery:
+        grid = imagery.cube([]).grid
+    return [Area(grid.extent.geom, grid.crs.proj, is_box=True)]  # type: ignore[union-attr]
+
+
+def run_task(request: Request, delivery: Delivery, progress: Progress) -> None:
+    """A GPU that runs out of memory gets smaller batches, and then gives way to the CPU."""
+    task = import_module(f"kgvsf.tasks.{request.task.replace('-', '_')}")
+    steps = [
+        (request.device, GPU_PIXELS.get(), "Trying smaller batches."),
+        (request.device, CPU_PIXELS, "Going on with the CPU."),
+        ("cpu", CPU_PIXELS, ""),
+    ]
+    for device, pixels, next_step in steps:
+        token = GPU_PIXELS.set(pixels)
+        try:
+            return task.run(request.model_copy(update={"device": device}), delivery, progress)
+        except RuntimeError as error:
+            if not next_step or "out of memory" not in str(error):
+                raise
+            progress.warn(f"The GPU ran out of memory. {next_step}")
+        finally:
+            GPU_PIXELS.reset(token)
+    return None

@@ -19,6 +19,11 @@ def smooth_course(lag: Tensor) -> Tensor:
     return (1 + scaled) * torch.exp(-scaled) + torch.exp(-lag / 300)
 
 
+def quick_course(lag: Tensor) -> Tensor:
+    """Covariance for following a crop through its season."""
+    return smooth_course(2 * lag)
+
+
 def random_walk(lag: Tensor) -> Tensor:
     """Covariance for extrapolating: no trend is carried on."""
     return 4 * torch.exp(-lag / 300)
@@ -31,8 +36,8 @@ def yearly_course(lag: Tensor) -> Tensor:
     return 1.2 * repeat + 0.3 * torch.exp(-lag / 30) + 0.3 * torch.exp(-lag / 500)
 
 
-def krige(pixels: Pixels, day: Tensor, kernel: Kernel, noise: float = 0.06) -> Tensor:
-    """Ordinary kriging in time to `day` (batch,), as (pixel, 6).
+def krige(pixels: Pixels, to: Tensor, kernel: Kernel, noise: float = 0.06) -> Tensor:
+    """Ordinary kriging in time to the days `to` (batch, step), as (pixel, step, 6).
 
     The weights depend only on which dates are usable, so they are solved once a pattern.
     """
@@ -40,17 +45,17 @@ def krige(pixels: Pixels, day: Tensor, kernel: Kernel, noise: float = 0.06) -> T
     bits = 1 << torch.arange(days.shape[1], device=days.device)
     keys = (pixels.usable * bits).sum(1) + (pixels.item << MAX_DATES)
     patterns, inverse = keys.unique(return_inverse=True)
-    patterns, days, day = patterns.cpu(), days.cpu(), day.cpu()  # MPS has no float64
+    patterns, days, to = patterns.cpu(), days.cpu(), to.cpu()  # MPS has no float64
     item, usable = patterns >> MAX_DATES, (patterns[:, None] & bits.cpu()) > 0
 
     unknown_level = 10
     between = kernel((days[:, :, None] - days[:, None]).abs().double()) + unknown_level
-    towards = kernel((days - day[:, None]).abs().double()) + unknown_level
+    towards = kernel((days[:, :, None] - to[:, None]).abs().double()) + unknown_level
     system = between[item] * (usable[:, :, None] & usable[:, None])
     system.diagonal(dim1=1, dim2=2).add_(noise)
-    weights = torch.linalg.solve(system, towards[item] * usable)
+    weights = torch.linalg.solve(system, towards[item] * usable[..., None])
     weights = (weights / weights.sum(1, keepdim=True).clamp_min(1e-9)).float().to(inverse.device)
-    return (weights[inverse, :, None] * pixels.reflectance).sum(1)
+    return weights.mT[inverse] @ pixels.reflectance
 
 
 def gaps(pixels: Pixels, day: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
@@ -68,13 +73,15 @@ def temporal_anchor(pixels: Pixels, day: Tensor) -> Tensor:
     anchor = torch.empty(len(pixels), 6, device=day.device)
     for chosen, kernel in ((inside, smooth_course), (~inside, random_walk)):
         if chosen.any():
-            anchor[chosen] = krige(pixels if chosen.all() else pixels[chosen], day, kernel)
+            anchor[chosen] = krige(
+                pixels if chosen.all() else pixels[chosen], day[:, None], kernel
+            )[:, 0]
     return anchor.clamp_min(0)
 
 
 def seasonal_anchor(pixels: Pixels, day: Tensor) -> Tensor:
     """The same season of other years, shifted by how this year has differed so far."""
-    return krige(pixels, day, yearly_course).clamp_min(0)
+    return krige(pixels, day[:, None], yearly_course)[:, 0].clamp_min(0)
 
 
 def baseline(pixels: Pixels, day: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """KG-VSF joined to the anchored head: from an image series and weather to any day's image."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -10,7 +11,9 @@ from kgvsf.bands import REFLECTANCE_SCALE
 from kgvsf.models.anchor import NEVER
 from kgvsf.models.anchored_head import AnchoredHead
 from kgvsf.models.kgvsf import PATCH, WEATHER_BEFORE, Kgvsf, KgvsfConfig, to_patches
+from kgvsf.models.layers import Network
 from kgvsf.models.series import Pixels, Series
+from kgvsf.sources.weather import Weather
 
 CONTEXT_WIDTH = 16
 LATER_IMAGES = 2  # of the input series, when filling between observations
@@ -26,16 +29,18 @@ class Views:
     layout: tuple[int, int]  # views down and across one series
 
 
-class ImageModel(nn.Module):
+class ImageModel(Network):
+    name, config_type = "kgvsf", KgvsfConfig
+    config: KgvsfConfig
+
     def __init__(self, config: KgvsfConfig) -> None:
-        super().__init__()
-        self.config = config
+        super().__init__(config)
         self.kgvsf = Kgvsf(config)
         self.narrow = nn.Sequential(nn.Linear(2 * config.width, CONTEXT_WIDTH), nn.Tanh())
         self.head = AnchoredHead(config.head_width, CONTEXT_WIDTH)
 
-    def look(self, series: Series, day: Tensor) -> Views:
-        """Encode the images nearest to `day`. This part does not depend on weather."""
+    def look(self, series: Series, day: Tensor, dates: Sequence[int] = ()) -> Views:
+        """Encode the images nearest to `day`, or those of `dates`. This part does not depend on weather."""
         side, (height, width) = self.config.view, series.shape
         layout = (-(-height // side), -(-width // side))
 
@@ -47,6 +52,7 @@ class ImageModel(nn.Module):
         item = torch.arange(len(day), device=day.device).repeat_interleave(layout[0] * layout[1])
         usable = cut(series.usable)
         index = self._input_dates(usable.sum((1, 2)), (series.days - day[:, None])[item])
+        index = index.new_tensor(dates).expand(len(item), -1) if dates else index
         spread = index[:, None, None].expand(-1, side, side, -1)
         counts = cut(series.counts).gather(3, spread[..., None].expand(-1, -1, -1, -1, 6))
         patches, valid = to_patches(
@@ -75,9 +81,22 @@ class ImageModel(nn.Module):
         forecast = model.forecast(embeddings[every, last, None], conditions[:, -1:], delta)[:, 0]
         hindsight = embeddings[:, -1] * (views.days[:, -1:] > target)[..., None]
 
+        return self._stitch(self.narrow(torch.cat([forecast, hindsight], -1)), views)
+
+    def embed(self, series: Series, dates: Sequence[int], weather: Weather) -> Tensor:
+        """The frozen embeddings of one series' `dates`, as (1, date x width, y, x)."""
+        model, days = self.kgvsf, series.days[:, list(dates)]
+        views, start = self.look(series, days[:, -1], dates), days[:, 0] - WEATHER_BEFORE
+        daily = weather.table(self.config.weather, int(start), int(days[0, -1] - start) + 1)
+        states = model.weather_encoder(torch.tensor(daily[None], device=days.device))
+        embeddings = model.encode_series(
+            views.tokens, model.conditions(states, start, days, series.latitude)
+        )
+        return self._stitch(embeddings.transpose(1, 2).flatten(2), views)
+
+    def _stitch(self, tokens: Tensor, views: Views) -> Tensor:
         across = self.config.view // PATCH
-        tokens = self.narrow(torch.cat([forecast, hindsight], -1))
-        grid = tokens.view(-1, *views.layout, across, across, CONTEXT_WIDTH)
+        grid = tokens.reshape(-1, *views.layout, across, across, tokens.shape[-1])
         return grid.permute(0, 5, 1, 3, 2, 4).flatten(4).flatten(2, 3)
 
     def _input_dates(self, usable_count: Tensor, offset: Tensor) -> Tensor:

@@ -10,19 +10,11 @@ from kgvsf.bands import BANDS
 from kgvsf.days import YEAR
 from kgvsf.models.layers import Block, mlp, transformer
 from kgvsf.models.series import log_reflectance, season
+from kgvsf.models.weather_encoder import WeatherEncoder
 
 PATCH = 8
 # The weather that goes with a target day starts this many days before it.
 WEATHER_BEFORE, WEATHER_DAYS = 190, 220
-# Centre and spread that bring each variable near the unit range.
-WEATHER_SCALES = {
-    "tmin_c": (7.0, 10.0),
-    "tmax_c": (17.0, 10.0),
-    "tmean_c": (12.0, 10.0),
-    "precip_mm": (2.0, 6.0),
-    "wind_u": (0.0, 3.0),
-    "wind_v": (0.0, 3.0),
-}
 
 
 @dataclass(frozen=True)
@@ -72,30 +64,6 @@ def uniform_mask(times: int, patches: int, ratio: float) -> Tensor:
     return (phase + torch.randperm(patches)) % period == 0
 
 
-class WeatherEncoder(nn.Module):
-    """A unidirectional LSTM over (batch, day, variable). NaN is a missing value, never zero."""
-
-    centre: Tensor
-    spread: Tensor
-
-    def __init__(self, config: KgvsfConfig) -> None:
-        super().__init__()
-        centre, spread = torch.tensor([WEATHER_SCALES[name] for name in config.weather]).T
-        self.register_buffer("centre", centre.clone())
-        self.register_buffer("spread", spread.clone())
-        self.lstm = nn.LSTM(2 * len(config.weather), config.weather_width, batch_first=True)
-        self.project = nn.Linear(config.weather_width, config.width)
-        self.decoder = nn.Linear(config.width, len(config.weather))
-
-    def normalise(self, weather: Tensor) -> Tensor:
-        return ((weather - self.centre) / self.spread).clamp(-6, 6)
-
-    def forward(self, weather: Tensor) -> Tensor:
-        values = self.normalise(weather)
-        states, _ = self.lstm(torch.cat([values.nan_to_num(), values.isfinite().float()], -1))
-        return self.project(states)
-
-
 class Kgvsf(nn.Module):
     """The paper's encoders, forecaster and decoder."""
 
@@ -106,7 +74,7 @@ class Kgvsf(nn.Module):
         self.validity_embedding = nn.Linear(len(BANDS), width)
         self.position = nn.Parameter(0.02 * torch.randn((config.view // PATCH) ** 2, width))
         self.vit = transformer(config.image_depth, width, config.heads, config.mlp_width)
-        self.weather_encoder = WeatherEncoder(config)
+        self.weather_encoder = WeatherEncoder(config.weather, config.weather_width, width)
         self.day_embedding = nn.Sequential(nn.Linear(3, width), nn.Tanh())
         self.delta_embedding = nn.Sequential(nn.Linear(1, width), nn.Tanh())
         self.sequence_encoder = transformer(

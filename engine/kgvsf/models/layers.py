@@ -1,9 +1,21 @@
 """Building blocks that several networks share."""
 
 from itertools import pairwise
+from typing import Any, ClassVar
 
 import torch.nn.functional as F
 from torch import Tensor, nn
+
+
+class Network(nn.Module):
+    """A model that can be stored: its files are called `name`, and its `config` rebuilds it."""
+
+    name: ClassVar[str]
+    config_type: ClassVar[type]
+
+    def __init__(self, config: Any) -> None:
+        super().__init__()
+        self.config = config
 
 
 def mlp(*widths: int) -> nn.Sequential:
@@ -17,18 +29,26 @@ def mlp(*widths: int) -> nn.Sequential:
 class Attention(nn.Module):
     """Self-attention over (batch, token, width); `causal` lets a token see only earlier ones."""
 
-    def __init__(self, width: int, heads: int, *, causal: bool = False) -> None:
+    def __init__(
+        self, width: int, heads: int, *, causal: bool = False, head_width: int = 0
+    ) -> None:
         super().__init__()
-        self.heads, self.causal = heads, causal
-        self.qkv = nn.Linear(width, 3 * width)
-        self.proj = nn.Linear(width, width)
+        self.heads, self.causal, inner = heads, causal, heads * head_width or width
+        self.qkv = nn.Linear(width, 3 * inner)
+        self.proj = nn.Linear(inner, width)
 
     def forward(self, tokens: Tensor) -> Tensor:
         query, key, value = (
             self.qkv(tokens).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
         )
-        mixed = F.scaled_dot_product_attention(query, key, value, is_causal=self.causal)
+        mixed = F.scaled_dot_product_attention(
+            self.place(query), self.place(key), value, is_causal=self.causal
+        )
         return self.proj(mixed.transpose(1, 2).flatten(2))
+
+    def place(self, vectors: Tensor) -> Tensor:
+        """Subclasses may give queries and keys their position here."""
+        return vectors
 
 
 class Block(nn.Module):

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from kgvsf.bands import REFLECTANCE_SCALE
+from kgvsf.batching import CPU_PIXELS, GPU_PIXELS
 from kgvsf.days import YEAR
 
 
@@ -54,7 +55,7 @@ class Pixels:
         return self[order[:most].sort().values.to(self.item.device)]
 
     def batches(self) -> list["Pixels"]:
-        size = 4096 if self.item.is_cpu else 65_536  # on a CPU, what fits its cache
+        size = CPU_PIXELS if self.item.is_cpu else GPU_PIXELS.get()
         return [self[start : start + size] for start in range(0, len(self), size)]
 
     def __getitem__(self, chosen: slice | Tensor) -> "Pixels":

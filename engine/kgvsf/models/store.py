@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from datetime import date
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import torch
 from safetensors import SafetensorError
@@ -15,16 +15,16 @@ from safetensors.torch import load, save
 from kgvsf.atomic import replacing
 from kgvsf.days import day_number
 from kgvsf.errors import InputError
-from kgvsf.models.image_model import ImageModel
-from kgvsf.models.kgvsf import KgvsfConfig
+from kgvsf.models.layers import Network
 
 MODEL_FORMAT = 1
 SHIPPED = Path(__file__).parent.parent / "weights"
+Kind = TypeVar("Kind", bound=Network)
 
 
 @dataclass(frozen=True)
-class StoredModel:
-    network: ImageModel
+class StoredModel(Generic[Kind]):
+    network: Kind
     card: dict[str, Any]
     digest: str
 
@@ -35,26 +35,30 @@ class StoredModel:
         return day_number(date.fromisoformat(max(dates))) if dates else 0
 
 
-def model_files(network: ImageModel, card: dict[str, Any]) -> dict[str, bytes]:
+def model_files(network: Network, card: dict[str, Any]) -> dict[str, bytes]:
     weights = save({name: value.cpu().contiguous() for name, value in network.state_dict().items()})
     card = card | {"format": MODEL_FORMAT, "config": asdict(network.config)}
-    return {"kgvsf.safetensors": weights, "kgvsf.json": json.dumps(card, indent=1).encode() + b"\n"}
+    text = json.dumps(card, indent=1) + "\n"
+    return {f"{network.name}.safetensors": weights, f"{network.name}.json": text.encode()}
 
 
-def save_model(folder: Path, network: ImageModel, card: dict[str, Any]) -> None:
+def save_model(folder: Path, network: Network, card: dict[str, Any]) -> None:
     for name, content in model_files(network, card).items():
         with replacing(folder / name) as path:
             path.write_bytes(content)
 
 
-def load_model(folder: Path | None, device: torch.device) -> StoredModel:
-    """The model in `folder`, or the shipped one. It is shared: copy it before training."""
-    folder = folder or SHIPPED
+def load_model(kind: type[Kind], folder: Path | None, device: torch.device) -> StoredModel[Kind]:
+    """From `folder`; the shipped one if that holds only other kinds. Copy it before training it."""
+    kinds = {path.stem for path in SHIPPED.glob("*.safetensors")}
+    held = {path.stem for path in folder.glob("*.*")} & kinds if folder else set()
+    if folder is None or (held and kind.name not in held):
+        folder = SHIPPED
     try:
-        card, weights = (
-            (folder / f"kgvsf.{kind}").read_bytes() for kind in ("json", "safetensors")
+        names = (f"{kind.name}.{end}" for end in ("json", "safetensors"))
+        return model_from_files(
+            kind, {name: (folder / name).read_bytes() for name in names}, device
         )
-        return _build(card, weights, device)
     except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
         raise InputError(
             f"Cannot load the model in {folder}: {str(error).splitlines()[0]}. "
@@ -62,18 +66,23 @@ def load_model(folder: Path | None, device: torch.device) -> StoredModel:
         ) from error
 
 
-@lru_cache(4)
-def _build(card_text: bytes, weights: bytes, device: torch.device) -> StoredModel:
+def model_from_files(
+    kind: type[Kind], files: dict[str, bytes], device: torch.device
+) -> StoredModel[Kind]:
+    return _build(kind, files[f"{kind.name}.json"], files[f"{kind.name}.safetensors"], device)  # type: ignore[arg-type]
+
+
+@lru_cache(8)
+def _build(
+    kind: type[Kind], card_text: bytes, weights: bytes, device: torch.device
+) -> StoredModel[Kind]:
     card = json.loads(card_text)
     if card["format"] > MODEL_FORMAT:
         raise ValueError("a newer release wrote it, so upgrade the engine")
-    config = KgvsfConfig(**card["config"] | {"weather": tuple(card["config"]["weather"])})
-    network = ImageModel(config)
+    settings = {name: tuple(v) if isinstance(v, list) else v for name, v in card["config"].items()}
+    network = kind(kind.config_type(**settings))
     network.load_state_dict(load(weights))
     if not all(parameter.isfinite().all() for parameter in network.parameters()):
         raise ValueError("its weights are damaged")
-    return StoredModel(
-        network.to(device).eval().requires_grad_(False),
-        card,
-        hashlib.sha256(weights).hexdigest()[:16],
-    )
+    network.to(device).eval().requires_grad_(False)
+    return StoredModel(network, card, hashlib.sha256(weights).hexdigest()[:16])

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from odc.geo.geobox import GeoBox
 
 from kgvsf.bands import Sky
+from kgvsf.errors import KgvsfError
 from kgvsf.sources.cube import Acquisition, Window
 from kgvsf.sources.netcdf_cube import CUBE_FORMAT, DIMENSIONS
 from kgvsf.sources.weather import Weather
@@ -49,6 +50,18 @@ class CubeWriter:
 
 
 @contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        if "NetCDF" not in str(error):
+            raise
+        raise KgvsfError(
+            f"Cannot write the cube ({error}). Check the free space on its disk."
+        ) from error
+
+
+@contextmanager
 def cube_file(
     path: Path,
     grid: GeoBox,
@@ -56,7 +69,7 @@ def cube_file(
     weather: Weather,
     credits: Sequence[str],
 ) -> Iterator[CubeWriter]:
-    with netCDF4.Dataset(path, "w") as file:
+    with _explained(), netCDF4.Dataset(path, "w") as file:
         file.setncatts(
             {
                 "Conventions": "CF-1.8",

@@ -12,7 +12,9 @@ from numpy.typing import NDArray
 from odc.geo.geobox import GeoBox
 from rasterio.errors import RasterioIOError
 
+import kgvsf
 from kgvsf.errors import KgvsfError
+from kgvsf.outputs.delivery import Delivery
 from kgvsf.sources.cube import Window
 
 
@@ -49,7 +51,7 @@ def geotiff(path: Path, grid: GeoBox, spec: RasterSpec) -> Iterator[RasterWriter
             ) as dataset:  # fmt: skip
                 dataset.descriptions = tuple(spec.names)
                 dataset.scales = tuple(spec.scales or [1.0] * len(spec.names))
-                dataset.update_tags(**spec.tags)
+                dataset.update_tags(**{**spec.tags, "KGVSF": kgvsf.__version__})
                 yield RasterWriter(dataset)
             rasterio.shutil.copy(
                 draft, path, driver="COG", compress="deflate", level=1, predictor="yes",
@@ -62,3 +64,18 @@ def geotiff(path: Path, grid: GeoBox, spec: RasterSpec) -> Iterator[RasterWriter
         ) from error
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def styled(
+    delivery: Delivery,
+    ending: str | None,
+    role: str | None,
+    grid: GeoBox,
+    spec: RasterSpec,
+    style: str,
+) -> Iterator[RasterWriter]:
+    """A GeoTIFF, `NAME` plus `ending` plus `.tif`, with its QGIS style beside it."""
+    delivery.stage(f"{ending or ''}.qml").write_text(style, "utf-8")
+    with geotiff(delivery.stage(ending and f"{ending}.tif", role), grid, spec) as writer:
+        yield writer

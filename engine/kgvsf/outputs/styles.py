@@ -1,5 +1,6 @@
 """QGIS styles. Colour scales are fixed, so that layers of different dates can be compared."""
 
+import colorsys
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -31,6 +32,22 @@ NDVI = Colours(
         (0.9, "#0b5d2a", "0.9"),
     ]
 )
+DAYS_TO_CLEAR = Colours(
+    [(1, "#1a9850", "1 day"), (10, "#fee08b", "10"), (30, "#d73027", "30 or more")]
+)
+SURPRISE = Colours(
+    [(0, "#f7f7f7", "as expected"), (0.25, "#fdae61", "0.25"), (0.6, "#a50026", "0.6 or more")]
+)
+CONFIDENCE = Colours([(0, "#d73027", "0"), (0.5, "#fee08b", "0.5"), (1, "#1a9850", "1")])
+MOISTURE = Colours(
+    [
+        (0.02, "#8c510a", "0.02"),
+        (0.15, "#f6e8c3", "0.15"),
+        (0.3, "#5ab4ac", "0.30"),
+        (0.5, "#08306b", "0.50 m3/m3"),
+    ]
+)
+WETNESS = Colours([(0, "#8c510a", "dry edge"), (0.5, "#f5f5f5", "0.5"), (1, "#01665e", "wet edge")])
 NDVI_CHANGE = Colours([(-0.1, "#8c510a", "-0.1"), (0, "#f5f5f5", "0"), (0.1, "#01665e", "+0.1")])
 
 
@@ -50,7 +67,34 @@ def true_colour(counts: NDArray[np.uint16], bands: Sequence[str]) -> NDArray[np.
 def image_style(bands: Sequence[str], period: Period | None) -> str:
     channels = dict(zip(("red", "green", "blue"), colour_bands(bands), strict=True))
     periods = _periods([period] if period else [])
-    return render("style.qml", channels=channels, white=WHITE, gamma=GAMMA, periods=periods)
+    return render(
+        "style.qml", channels=channels, black=0, white=WHITE, gamma=GAMMA, periods=periods
+    )
+
+
+def rgb_style(low: float, high: float) -> str:
+    """The first three bands."""
+    return render(
+        "style.qml",
+        channels={"red": 0, "green": 1, "blue": 2},
+        black=low,
+        white=high,
+        gamma=1,
+        periods=[],
+    )
+
+
+def class_colours(count: int) -> list[str]:
+    """Hues a golden angle apart, light and dark in turn."""
+    shades = (
+        colorsys.hsv_to_rgb((0.12 + 0.382 * n) % 1, 0.7, (0.92, 0.7, 0.5)[n % 3])
+        for n in range(count)
+    )
+    return ["#" + bytes(round(255 * part) for part in shade).hex() for shade in shades]
+
+
+def rgb(colour: str) -> tuple[int, ...]:
+    return tuple(bytes.fromhex(colour[1:]))
 
 
 def band_style(colours: Colours, periods: Sequence[Period] = ()) -> str:

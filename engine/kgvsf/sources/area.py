@@ -1,7 +1,7 @@
 """The area of a request: a box, GeoJSON or a vector file, and the pixels that cover it."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +11,10 @@ import shapely
 from affine import Affine
 from numpy.typing import NDArray
 from odc.geo.geobox import GeoBox
-from shapely.geometry import shape
 
 from kgvsf.errors import InputError
-from kgvsf.sources.cube import Window
+from kgvsf.sources.cube import Window, window_shape
+from kgvsf.sources.vectors import named_crs, read_features
 
 WGS84 = pyproj.CRS("EPSG:4326")
 PIXEL_METRES = 10
@@ -27,7 +27,15 @@ class Area:
     crs: pyproj.CRS
     is_box: bool  # a box fills its whole raster; outside a polygon there is no data
 
+    _outlines: dict[str, shapely.Geometry] = field(default_factory=dict, compare=False)
+
     def outline(self, crs: Any) -> shapely.Geometry:
+        if (name := str(crs)) not in self._outlines:
+            self._outlines[name] = self._projected(crs)
+            shapely.prepare(self._outlines[name])
+        return self._outlines[name]
+
+    def _projected(self, crs: Any) -> shapely.Geometry:
         if self.crs == crs:
             return self.geometry
         west, south, east, north = self.geometry.bounds
@@ -52,6 +60,11 @@ class Area:
         west, south, east, north = self.degrees()
         return ((west + east) / 2 + 180) % 360 - 180, (south + north) / 2
 
+    def zone(self) -> int:
+        """The EPSG code of the UTM zone at its centre."""
+        lon, lat = self.centre()
+        return (32600 if lat >= 0 else 32700) + int((lon + 180) // 6) + 1
+
     def check_size(self) -> None:
         west, south, east, north = self.degrees()
         side = 111.2 * max(
@@ -64,10 +77,13 @@ class Area:
 
     def grid(self, epsg: int) -> GeoBox:
         """Sentinel-2's own 10 m pixels in that UTM zone."""
-        lattice = Affine.scale(PIXEL_METRES, -PIXEL_METRES)
-        rows, columns = self._span(lattice, pyproj.CRS.from_epsg(epsg))
-        shape = rows.stop - rows.start, columns.stop - columns.start
-        return GeoBox(shape, lattice @ Affine.translation(columns.start, rows.start), epsg)
+        return self.on_lattice(GeoBox((1, 1), Affine.scale(PIXEL_METRES, -PIXEL_METRES), epsg))
+
+    def on_lattice(self, grid: GeoBox) -> GeoBox:
+        """The pixels that cover the area, in line with those of `grid`."""
+        rows, columns = self._span(grid.affine, grid.crs.proj)  # type: ignore[union-attr]
+        corner = grid.affine @ Affine.translation(columns.start, rows.start)
+        return GeoBox(window_shape((rows, columns)), corner, grid.crs)
 
     def window_in(self, grid: GeoBox) -> tuple[Window, bool]:
         """The part of `grid` under the area, and whether that is all of the area."""
@@ -77,15 +93,6 @@ class Area:
             for part, size in zip(wanted, grid.shape.yx, strict=True)
         )
         return (rows, columns), (rows, columns) == wanted
-
-    def covers(self, grid: GeoBox) -> NDArray[np.bool_]:
-        """Which pixels of `grid` the area touches."""
-        if self.is_box:
-            return np.ones(grid.shape.yx, bool)
-        from rasterio.features import geometry_mask
-
-        outline = self.outline(grid.crs.proj)  # type: ignore[union-attr]
-        return geometry_mask([outline], grid.shape.yx, grid.affine, all_touched=True, invert=True)
 
     def _span(self, lattice: Affine, crs: pyproj.CRS) -> Window:
         x, y = shapely.get_coordinates(self.outline(crs)).T
@@ -102,28 +109,36 @@ class Area:
         return down, across
 
 
+def pixels_in(area: Area | None, grid: GeoBox) -> NDArray[np.bool_]:
+    """Which pixels of `grid` the area touches."""
+    if area is None or area.is_box:
+        return np.ones(grid.shape.yx, bool)
+    from rasterio.features import geometry_mask
+
+    outline = area.outline(grid.crs.proj)  # type: ignore[union-attr]
+    if not outline.intersects(box := shapely.box(*grid.boundingbox)):
+        return np.zeros(grid.shape.yx, bool)
+    return geometry_mask(
+        [outline.intersection(box.buffer(abs(grid.resolution.x)))],
+        grid.shape.yx,
+        grid.affine,
+        all_touched=True,
+        invert=True,
+    )
+
+
 def read_area(aoi: tuple[float, ...] | dict[str, Any] | Path, crs_name: str) -> Area:
     if isinstance(aoi, tuple):
-        area = _box(aoi, _crs(crs_name))
+        area = _box(aoi, named_crs(crs_name))
     else:
-        geometries, crs = _read_file(aoi) if isinstance(aoi, Path) else _read_geojson(aoi, crs_name)
-        valid = shapely.make_valid(
-            shapely.force_2d(geometries), method="structure", keep_collapsed=False
-        )
-        parts = shapely.get_parts(shapely.get_parts(valid))
+        features = read_features(aoi, crs_name)
+        parts = shapely.get_parts(shapely.get_parts(features.geometries))
         polygons = [part for part in parts if part.area > 0]
         if not polygons:
             raise InputError("The area has no polygon. Draw one, or buffer points and lines.")
-        area = Area(shapely.union_all(polygons), crs, is_box=False)
+        area = Area(shapely.union_all(polygons), features.crs, is_box=False)
     area.degrees()
     return area
-
-
-def _crs(name: str) -> pyproj.CRS:
-    try:
-        return pyproj.CRS.from_user_input(name)
-    except pyproj.exceptions.CRSError as error:
-        raise InputError(f"The area's CRS '{name[:60]}' is unknown. Give an EPSG code.") from error
 
 
 def _box(bounds: tuple[float, ...], crs: pyproj.CRS) -> Area:
@@ -135,33 +150,3 @@ def _box(bounds: tuple[float, ...], crs: pyproj.CRS) -> Area:
             f"The box {list(bounds)} is empty. Give west, south, east, north, in order."
         )
     return Area(shapely.box(west, south, east, north), crs, is_box=True)
-
-
-def _read_geojson(data: dict[str, Any], crs_name: str) -> tuple[list[Any], pyproj.CRS]:
-    try:
-        features = [item.get("geometry", item) for item in data.get("features", [data])]
-        named = (data.get("crs") or {}).get("properties", {}).get("name", crs_name)
-        return [shape(feature) for feature in features if feature], _crs(named)
-    except (AttributeError, KeyError, TypeError, ValueError, shapely.errors.ShapelyError) as error:
-        raise InputError(f"The area is not valid GeoJSON ({error}). Export it again.") from error
-
-
-def _read_file(path: Path) -> tuple[Any, pyproj.CRS]:
-    import pyogrio
-
-    if not path.exists():
-        raise InputError(f"There is no file {path}. Give a vector file, GeoJSON or W,S,E,N.")
-    try:
-        layers = [name for name, kind in pyogrio.list_layers(path) if kind]
-        if len(layers) != 1:
-            raise InputError(
-                f"{path} has {len(layers)} layers with shapes. Export the one you mean."
-            )
-        about, _, shapes, _ = pyogrio.raw.read(path, layer=layers[0], columns=[])
-    except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
-        raise InputError(
-            f"Cannot read {path} as a vector file. Export it as a GeoPackage."
-        ) from error
-    if not about["crs"]:
-        raise InputError(f"{path} has no CRS. Assign one in QGIS and export it again.")
-    return shapely.from_wkb(shapes), _crs(about["crs"])

@@ -4,6 +4,7 @@ import re
 import threading
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
+from math import ceil, floor
 from typing import Any
 from urllib.parse import urljoin, urlsplit
 
@@ -24,14 +25,26 @@ class Catalogue:
         self._tokens: dict[str, tuple[str, datetime]] = {}
         self._lock = threading.Lock()
 
-    def search(self, area: Area, period: Period) -> list[Scene]:
+    def items(self, area: Area, period: Period) -> Iterator[dict[str, Any]]:
         """By bounding box, which no server rejects; overlap is checked on the scenes' own grids."""
-        west, south, east, north = area.degrees()
-        boxes = [[west, south, min(east, 180), north]]
+        # Rounded outward, so that neighbours share a search and no service learns the exact place.
+        west, south, east, north = (
+            cut(20 * edge) / 20
+            for cut, edge in zip((floor, floor, ceil, ceil), area.degrees(), strict=True)
+        )
+        yield from self._items([west, south, min(east, 180), north], period)
         if east > 180:
-            boxes.append([-180, south, east - 360, north])
+            yield from self._items([-180, south, east - 360, north], period)
+
+    def search(self, area: Area, period: Period) -> list[Scene]:
+        key = self.url, *self.collections, *(floor(20 * edge) for edge in area.degrees()), period
+        if key not in self._progress.answers:
+            self._progress.answers[key] = self._search(area, period)
+        return self._progress.answers[key]
+
+    def _search(self, area: Area, period: Period) -> list[Scene]:
         scenes = {}
-        for item in (item for box in boxes for item in self._items(box, period)):
+        for item in self.items(area, period):
             try:
                 if is_sentinel2_l2a(item):
                     scenes[item.get("collection"), item["id"]] = parse_item(item, self.url)

@@ -14,6 +14,7 @@ from kgvsf.days import day_number
 from kgvsf.sources.weather import Weather
 
 Window = tuple[slice, slice]  # rows, columns
+CHIP = 512  # side of the fixed squares in which rasters are made
 
 
 @dataclass(frozen=True)

@@ -3,52 +3,52 @@
 import os
 from collections import Counter
 from collections.abc import Sequence
-from functools import cache
 from pathlib import Path
 from types import TracebackType
-from typing import Self
+from typing import Any, Self
 
-import numpy as np
 import shapely
 from odc.geo.geobox import GeoBox
 
-from kgvsf.bands import BANDS
-from kgvsf.days import Period, day_number, iso
-from kgvsf.errors import InputError, NoImageryError, ServiceError
+from kgvsf.days import Period, day_number, iso, merged
+from kgvsf.errors import InputError, NoImageryError
 from kgvsf.progress import Progress
 from kgvsf.request import Request
-from kgvsf.sources import web
 from kgvsf.sources.area import Area, read_area
-from kgvsf.sources.catalogue import Catalogue, catalogues_at
 from kgvsf.sources.cube import Cube, Subcube
-from kgvsf.sources.scenes import Scene, group_passes
-
-EARTH_SEARCH = "https://earth-search.aws.element84.com/v1"
-PLANETARY_COMPUTER = "https://planetarycomputer.microsoft.com/api/stac/v1"
-# Earth Search's main collection is incomplete before 2020 and in 2022.
-_PATCHY: tuple[Period, ...] = ((0, 18261), (18993, 19357))
-GAP_DAYS = 11  # a satellite returns every ten
+from kgvsf.sources.local_scenes import find_scenes
+from kgvsf.sources.netcdf_cube import NetcdfCube
+from kgvsf.sources.scene_cube import SceneCube
+from kgvsf.sources.scenes import complete_scenes, usual_bands
+from kgvsf.sources.search import Search
 
 
 class Imagery:
     """Hands out cubes of the request's area that hold nothing from after its `as_of`."""
 
-    def __init__(self, request: Request, progress: Progress) -> None:
-        self.area = None if request.aoi is None else read_area(request.aoi, request.aoi_crs)
+    def __init__(
+        self,
+        request: Request,
+        progress: Progress,
+        default_area: dict[str, Any] | Path | None = None,
+    ) -> None:
+        self.area = read_area(request.aoi, request.aoi_crs) if request.aoi else None
+        if self.area is None and default_area:
+            self.area = read_area(default_area, "EPSG:4326")
         self._as_of, self._progress = day_number(request.as_of), progress
         self._opened: list[Cube] = []
-        self._source: _Search | Cube
-        if request.imagery == "auto" or web.is_web_address(request.imagery):
+        self._source: Search | Cube
+        if request.is_remote:
             if self.area is None:
                 raise InputError("There is no area. Give aoi, or a local cube as imagery.")
-            self._source = _Search(request.imagery, self.area, progress)
+            self._source = Search(request.imagery, self.area, progress)
         else:
-            self._source = self._open_local(request.imagery)
+            self._source = self._open_local(request)
 
     def cube(self, periods: Sequence[Period]) -> Cube:
         """The acquisitions within `periods`; there may be none."""
-        periods = _merged([(first, min(last, self._as_of)) for first, last in periods])
-        if isinstance(self._source, _Search):
+        periods = merged([(first, min(last, self._as_of)) for first, last in periods])
+        if isinstance(self._source, Search):
             self._opened.append(whole := self._source.cube(periods))
         else:
             whole = self._source
@@ -57,7 +57,7 @@ class Imagery:
 
     def last_day(self, as_of: int) -> int:
         """The last day up to `as_of` that can have imagery."""
-        if isinstance(self._source, _Search):
+        if isinstance(self._source, Search):
             return as_of
         return int(max((day for day in self._source.days if day <= as_of), default=as_of))
 
@@ -65,7 +65,7 @@ class Imagery:
         problem = (
             f"There are no scenes of this area from {iso(first)} to {iso(min(last, self._as_of))}."
         )
-        if isinstance(self._source, _Search):
+        if isinstance(self._source, Search):
             return NoImageryError(
                 f"{problem} Sentinel-2 covers land and coasts: check the area, longitude first, "
                 "or try another period or catalogue."
@@ -80,154 +80,68 @@ class Imagery:
     def __exit__(self, kind: object, error: object, trace: TracebackType | None) -> None:
         for cube in self._opened:
             cube.close()
+        if isinstance(self._source, Search):
+            self._source.cache.trim()
 
-    def _open_local(self, name: str) -> Cube:
-        from kgvsf.sources.netcdf_cube import NetcdfCube
-
-        path = Path(name).expanduser()
-        if not path.is_file():
+    def _open_local(self, request: Request) -> Cube:
+        paths = request.files or [Path(request.imagery).expanduser()]
+        if request.imagery == "none":
             raise InputError(
-                f"imagery '{name}' is not a file. Give auto, a STAC URL or a cube (.nc)."
+                "Only soil moisture works with no imagery. Give auto, a STAC URL or local imagery."
             )
-        cube = NetcdfCube(path)
+        if missing := [path for path in paths if not path.exists()]:
+            raise InputError(
+                f"imagery '{missing[0]}' is not a file. Give auto, a STAC URL, a cube (.nc) or a "
+                "folder of scenes."
+            )
+        is_cube = paths[0].is_file() and paths[0].suffix.lower() not in (
+            ".zip",
+            ".tif",
+            ".tiff",
+            ".jp2",
+        )
+        self._opened.append(
+            cube := NetcdfCube(paths[0]) if is_cube else self._from_scenes(paths, request)
+        )
         if self.area is None:
-            self._opened.append(cube)
             return cube
         window, complete = self.area.window_in(cube.grid)
         if any(part.start >= part.stop for part in window):
             cube.close()
-            raise NoImageryError(f"The area lies outside {path.name}. Move it, or leave aoi out.")
+            raise NoImageryError(
+                f"The area lies outside {paths[0].name}. Move it, or leave aoi out."
+            )
         if not complete:
-            self._progress.warn(f"{path.name} covers only part of the area.")
-        self._opened.append(cube)
+            self._progress.warn(f"{paths[0].name} covers only part of the area.")
         return Subcube(cube, range(len(cube.days)), window)
 
-
-class _Search:
-    """Asks catalogues in order of preference, each only for what the ones before it lack."""
-
-    def __init__(self, imagery: str, area: Area, progress: Progress) -> None:
-        area.check_size()
-        self._area, self._progress, self._outline = area, progress, cache(area.outline)
-        self._catalogues = (
-            _public(progress) if imagery == "auto" else catalogues_at(imagery, progress)
+    def _from_scenes(self, paths: Sequence[Path], request: Request) -> Cube:
+        """On the finest grid of the commonest CRS, as far as the scenes reach."""
+        found = find_scenes(paths, request)
+        bands = usual_bands(found.scenes)
+        scenes = complete_scenes(found.scenes, bands, self._progress)
+        layouts = [found.rasters[scene.assets[(bands or ("SCL",))[0]]].layout for scene in scenes]
+        grids = [GeoBox(layout.shape, layout.transform, layout.crs) for layout in layouts]
+        if self.area:
+            grids = [
+                g for g in grids if all(p.start < p.stop for p in self.area.window_in(g)[0])
+            ] or grids
+        uses = Counter(str(grid.crs) for grid in grids)
+        base = min(grids, key=lambda grid: (-uses[str(grid.crs)], abs(grid.resolution.x)))
+        extent = shapely.union_all([grid.extent.to_crs(base.crs).geom for grid in set(grids)])  # type: ignore[arg-type]
+        whole = Area(extent, base.crs.proj, is_box=True)  # type: ignore[union-attr]
+        if self.area is None:
+            whole.check_size()
+        if unmasked := sum("SCL" not in scene.assets for scene in scenes):
+            self._progress.warn(
+                f"{unmasked} scenes have no cloud mask, so their cloud is found by screening alone."
+            )
+        self._progress.info(f"{len(scenes)} local scenes with {' '.join(bands)}.")
+        return SceneCube(
+            whole.on_lattice(base),
+            bands,
+            scenes,
+            found.rasters,
+            os.cpu_count() or 2,
+            self._progress,
         )
-        self._found: dict[Period, list[Scene]] = {}
-        self._down: dict[str, ServiceError] = {}
-        self._grid: GeoBox | None = None
-        self._latest: Cube | None = None
-
-    def cube(self, periods: Sequence[Period]) -> Cube:
-        from kgvsf.sources.remote_cube import RemoteCube
-
-        if self._latest and not any(self._unsearched(period) for period in periods):
-            return self._latest
-        for period in self._progress.track(
-            "Searching", [p for w in periods for p in self._unsearched(w)]
-        ):
-            self._found[period] = self._search(period)
-        scenes = [scene for found in self._found.values() for scene in found]
-        bands = _usual_bands(scenes)
-        complete = [scene for scene in scenes if bands and set(bands) <= set(scene.assets)]
-        for scene in sorted(set(scenes) - set(complete), key=lambda s: s.name):
-            self._progress.warn(f"Skipped {scene.name}: it lacks a band, or needs a login.")
-        grid = self._grid or self._area.grid(self._zone(complete))
-        self._grid = grid if complete else self._grid
-        signers = {catalogue.url: catalogue.sign for catalogue in self._catalogues}
-        self._latest = RemoteCube(grid, bands or BANDS, complete, signers, self._progress)
-        return self._latest
-
-    def _unsearched(self, period: Period) -> list[Period]:
-        parts, (first, last) = [], period
-        for start, end in sorted(self._found):
-            parts.append((first, min(last, start - 1)))
-            first = max(first, end + 1)
-        return _merged([*parts, (first, last)])
-
-    def _search(self, period: Period) -> list[Scene]:
-        scenes: list[Scene] = []
-        answered = False
-        for rank, catalogue in enumerate(self._catalogues):
-            patchy = rank == 1 and any(
-                period[0] <= last and first <= period[1] for first, last in _PATCHY
-            )
-            if catalogue.url in self._down or not (patchy or _has_gaps(scenes, period)):
-                continue
-            try:
-                found = [s for s in catalogue.search(self._area, period) if self._overlaps(s)]
-            except ServiceError as error:
-                self._down[catalogue.url] = error
-                continue
-            answered, new = True, _not_held(found, scenes)
-            scenes += new
-            source = " ".join([web.host_of(catalogue.url), *catalogue.collections])
-            self._progress.info(
-                f"{len(new)} scenes from {source}, {iso(period[0])} to {iso(period[1])}."
-            )
-        if self._down and not (answered and (scenes or self._grid)):
-            raise ServiceError(" ".join(map(str, self._down.values())))
-        for outage in self._down.values():
-            self._progress.warn(f"Some scenes may be missing. {outage}")
-        return scenes
-
-    def _overlaps(self, scene: Scene) -> bool:
-        """Near the antimeridian, searches also return tiles from the far side of the world."""
-        if not (scene.epsg and scene.bounds):
-            return True
-        return bool(shapely.box(*scene.bounds).intersects(self._outline(f"EPSG:{scene.epsg}")))
-
-    def _zone(self, scenes: Sequence[Scene]) -> int:
-        """The UTM zone of the area's centre, unless all scenes are in a neighbouring one."""
-        lon, lat = self._area.centre()
-        own = (32600 if lat >= 0 else 32700) + int((lon + 180) // 6) + 1
-        zones = Counter(s.epsg for s in scenes if s.epsg and s.epsg // 100 in (326, 327))
-        return own if own in zones or not zones else max(sorted(zones), key=zones.__getitem__)
-
-
-def _public(progress: Progress) -> list[Catalogue]:
-    earth_search = os.environ.get("KGVSF_EARTH_SEARCH_URL", EARTH_SEARCH)
-    planetary = os.environ.get("KGVSF_PLANETARY_COMPUTER_URL", PLANETARY_COMPUTER)
-    return [
-        Catalogue(earth_search, ["sentinel-2-c1-l2a"], progress),
-        Catalogue(planetary, ["sentinel-2-l2a"], progress),
-        Catalogue(earth_search, ["sentinel-2-l2a"], progress),
-    ]
-
-
-def _merged(periods: list[Period]) -> list[Period]:
-    merged: list[Period] = []
-    for first, last in sorted(p for p in periods if p[0] <= p[1]):
-        if merged and first <= merged[-1][1] + 1:
-            merged[-1] = merged[-1][0], max(last, merged[-1][1])
-        else:
-            merged.append((first, last))
-    return merged
-
-
-def _has_gaps(scenes: Sequence[Scene], period: Period) -> bool:
-    days = [day_number(s.time.date()) for s in scenes if s.offset is not None and _has_bands(s)]
-    return not days or bool(np.diff(sorted([*period, *days])).max() > GAP_DAYS)
-
-
-def _has_bands(scene: Scene) -> bool:
-    return bool(scene.assets.keys() - {"SCL"})
-
-
-def _not_held(found: list[Scene], held: list[Scene]) -> list[Scene]:
-    """Leaves out copies of the tiles that a preferred catalogue has already given for a pass."""
-    good, new = {s for s in held if s.offset is not None and _has_bands(s)}, set(found) - set(held)
-    return [
-        scene
-        for _, group in group_passes([*good, *new], 0)
-        for scene in group
-        if scene in new and scene.tile not in {other.tile for other in group if other in good}
-    ]
-
-
-def _usual_bands(scenes: Sequence[Scene]) -> tuple[str, ...]:
-    def bands_of(scene: Scene) -> tuple[str, ...]:
-        names = ["B08" if band == "B8A" and band not in scene.assets else band for band in BANDS]
-        return tuple(name for name in names if name in scene.assets)
-
-    counts = Counter(bands_of(scene) for scene in scenes if _has_bands(scene))
-    return max(counts, key=lambda bands: (counts[bands], len(bands), bands), default=())

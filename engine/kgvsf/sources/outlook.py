@@ -36,11 +36,11 @@ class Outlook:
             self, known=self.known.until(min(as_of + self.lead, self.as_of)), as_of=as_of
         )
 
-    def members(self, day: int) -> list[Weather]:
+    def members(self, day: int, most: int = ENSEMBLE_YEARS) -> list[Weather]:
         """The known weather, carried on to `day` by each past year that covers the gap."""
         first_unknown = max(self.known.last_day, self.as_of) + 1
         members = []
-        for years in range(1, ENSEMBLE_YEARS + 1 if first_unknown <= day else 0):
+        for years in range(1, most + 1 if first_unknown <= day else 0):
             past = self.known.until(self.as_of).shifted(day - years_before(day, years))
             past = past.between(first_unknown, day)
             if past and np.isfinite(list(past.columns.values())).any(0).sum() > 0.8 * (
@@ -56,24 +56,31 @@ def load_outlook(
     place: tuple[float, float],
     period: Period,
     progress: Progress,
+    *,
+    for_soil: bool = False,
 ) -> Outlook:
-    """`own` is the cube's weather. A job goes on without weather if the services fail."""
+    """`own` is the cube's weather. Only soil moisture cannot go on if the services fail."""
     as_of, (first, last) = day_number(request.as_of), period
     if request.weather == "none":
         return Outlook(Weather(), as_of, "none")
-    if request.weather != "auto":
+    if request.weather not in ("auto", "power"):
         path = Path(request.weather).expanduser()
         weather = read_weather_csv(path, progress)
         if not weather.between(first, last):
             progress.warn(f"{path.name} has no weather for the dates of this job.")
         return Outlook(weather, as_of, "file")
-    if own:
+    if own and request.weather == "auto":
         return Outlook(own.until(as_of), as_of, "cube")
     # No forecast of a past day survives, and the weather that followed it must not be used.
     reach = as_of + FORECAST_DAYS if request.as_of >= today() else as_of
     try:
-        weather = WeatherService(*place, progress).weather(first, min(last, reach))
+        service = WeatherService(
+            *place, progress, for_soil=for_soil, power_first=request.weather == "power"
+        )
+        weather = service.weather(first, min(last, reach))
     except ServiceError as error:
+        if for_soil:
+            raise
         progress.warn(f"Going on without weather. {error}")
         return Outlook(Weather(), as_of, "none")
     return Outlook(weather, as_of, "service")

@@ -10,12 +10,10 @@ import math
 import threading
 import zlib
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import rasterio
-from affine import Affine
 from numpy.typing import NDArray
 from rasterio.errors import RasterioError
 from rasterio.io import MemoryFile
@@ -25,9 +23,9 @@ from kgvsf.progress import Progress
 from kgvsf.sources import web
 from kgvsf.sources.cache import Cache
 from kgvsf.sources.cube import Window, window_shape
+from kgvsf.sources.raster import GDAL_BLOCK, Layout, Raster, plain_layout
 
 HEADER_BYTES = 16_384
-GDAL_BLOCK = 512
 GDAL_OPTIONS = {
     "GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR",
     "GDAL_HTTP_MAX_RETRY": 4,
@@ -42,19 +40,7 @@ GDAL_OPTIONS = {
 Signer = Callable[[str, bool], str]
 
 
-@dataclass(frozen=True)
-class Layout:
-    crs: str
-    transform: Affine
-    shape: tuple[int, int]
-    dtype: str
-    block: tuple[int, int] = (GDAL_BLOCK, GDAL_BLOCK)
-    differenced: bool = False
-    # Offset and length of each DEFLATE block by (row, column); None if GDAL must read the file.
-    extents: dict[tuple[int, int], tuple[int, int]] | None = None
-
-
-class RemoteRaster:
+class RemoteRaster(Raster):
     def __init__(self, url: str, sign: Signer, cache: Cache, progress: Progress) -> None:
         self._url, self._sign, self._cache, self._progress = url, sign, cache, progress
         self._key = url.partition("?")[0] if "sig" in url.partition("?")[2].lower() else url
@@ -69,7 +55,6 @@ class RemoteRaster:
             return self._layout
 
     def read(self, window: Window) -> NDArray[Any]:
-        """`window` lies within the raster. A failure raises; it never yields blank pixels."""
         (rows, columns), (height, width) = window, self.layout.block
         result = np.empty(window_shape(window), self.layout.dtype)
         for top in range(rows.start // height * height, rows.stop, height):
@@ -88,7 +73,7 @@ class RemoteRaster:
         layout = _layout_from_header(header)
         if layout and not cached:
             self._cache.put(key, header)
-        return layout or self._with_gdal(_plain_layout)
+        return layout or self._with_gdal(plain_layout)
 
     def _block(self, row: int, column: int, rows_needed: int) -> NDArray[Any]:
         layout, key = self.layout, f"{self._key} block {row} {column}"
@@ -161,12 +146,9 @@ class RemoteRaster:
     def _damaged(self) -> ServiceError:
         return ServiceError(
             f"{self._name} from {web.host_of(self._url)} is damaged or not a georeferenced image. "
-            "Try again later, or use another catalogue."
+            "Try again later, or use another catalogue.",
+            415,
         )
-
-
-def _plain_layout(raster: Any) -> Layout:
-    return Layout(raster.crs.to_wkt(), raster.transform, raster.shape, raster.dtypes[0])
 
 
 def _layout_from_header(header: bytes) -> Layout | None:
@@ -193,7 +175,7 @@ def _layout_from_header(header: bytes) -> Layout | None:
             # An empty entry may be a sparse block, or lie beyond this header: let GDAL decide.
             if not all(offset and length for offset, length in extents.values()):
                 return None
-            plain = _plain_layout(raster)
+            plain = plain_layout(raster)
     except RasterioError:
         return None
     return Layout(

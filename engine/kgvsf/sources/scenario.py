@@ -42,7 +42,8 @@ class Scenario:
             self._given = read_weather_csv(Path(name).expanduser(), progress)
         else:
             raise InputError(
-                f"Unknown scenario '{name}'. Give {', '.join(SCENARIOS)}, a past year or a CSV file."
+                f"Unknown scenario '{name}'. Give {', '.join(SCENARIOS)}, a past year or a CSV "
+                "file."
             )
 
     @property
@@ -65,7 +66,8 @@ class Scenario:
             < 0.5
         ):
             raise InputError(
-                f"The scenario ({self.description}) has no weather for most of {iso(first)} to {iso(last)}. "
+                f"The scenario ({self.description}) has no weather for most of {iso(first)} to "
+                f"{iso(last)}. "
                 "Give a weather file that covers those days or the same days of past years."
             )
         return [future.filled_from(member) for future, member in zip(futures, normal, strict=True)]

@@ -1,18 +1,20 @@
 """STAC items as Sentinel-2 scenes, and scenes as passes of a satellite."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Any
 from urllib.parse import urljoin
 
 from kgvsf.bands import BANDS
+from kgvsf.progress import Progress
 from kgvsf.sources.cube import Acquisition
 from kgvsf.sources.web import is_web_address
 
 # What catalogues call each layer, in lower case.
-_ASSET_NAMES = {
+ASSET_NAMES = {
     "B02": ("blue", "b02", "b02_10m"),
     "B03": ("green", "b03", "b03_10m"),
     "B04": ("red", "b04", "b04_10m"),
@@ -57,7 +59,7 @@ def parse_item(item: dict[str, Any], catalogue: str) -> Scene:
         (link["href"] for link in item.get("links", []) if link["rel"] == "self"), catalogue
     )
     assets = {}
-    for layer, names in _ASSET_NAMES.items():
+    for layer, names in ASSET_NAMES.items():
         asset = next((listed[name] for name in names if name in listed), None)
         if asset and is_web_address(href := urljoin(base, asset["href"])):
             assets[layer] = asset | {"href": href}
@@ -149,3 +151,25 @@ def _bounds(fields: dict[str, Any]) -> tuple[float, float, float, float] | None:
         fields["proj:shape"],
     )
     return west, north + down * height, west + across * width, north
+
+
+def has_bands(scene: Scene) -> bool:
+    return bool(scene.assets.keys() - {"SCL"})
+
+
+def usual_bands(scenes: Sequence[Scene]) -> tuple[str, ...]:
+    def bands_of(scene: Scene) -> tuple[str, ...]:
+        names = ["B08" if band == "B8A" and band not in scene.assets else band for band in BANDS]
+        return tuple(name for name in names if name in scene.assets)
+
+    counts = Counter(bands_of(scene) for scene in scenes if has_bands(scene))
+    return max(counts, key=lambda bands: (counts[bands], len(bands), bands), default=())
+
+
+def complete_scenes(
+    scenes: Sequence[Scene], bands: Sequence[str], progress: Progress
+) -> list[Scene]:
+    for scene in scenes:
+        if not scene.assets.keys() >= set(bands):
+            progress.warn(f"Skipped {scene.name}: it lacks a band, or needs a login.")
+    return [scene for scene in scenes if scene.assets.keys() >= set(bands)]

@@ -4,11 +4,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+import shapely
 from numpy.typing import NDArray
 
 from kgvsf.bands import Sky
+from kgvsf.days import iso
 from kgvsf.errors import NoImageryError
-from kgvsf.sources.area import Area
+from kgvsf.sources.area import Area, pixels_in
 from kgvsf.sources.cube import Cube, Window, tiles, window_shape
 
 BLOCK, STRIDE = 64, 4
@@ -22,9 +24,15 @@ class Survey:
     def __init__(self, cube: Cube, area: Area | None) -> None:
         self.cube = cube
         blocks, self.blocks, inside = tiles(cube.whole, BLOCK), [], []
-        for index in np.random.default_rng(0).permutation(len(blocks)):
-            grid = cube.grid[blocks[index]]
-            covered = area.covers(grid) if area else np.ones(grid.shape.yx, bool)
+        order = np.random.default_rng(0).permutation(len(blocks))
+        if area and not area.is_box:
+            corners = np.array([(c.start, r.start, c.stop, r.stop) for r, c in blocks]).T
+            boxes = shapely.box(
+                *cube.grid.affine @ tuple(corners[:2]), *cube.grid.affine @ tuple(corners[2:])
+            )
+            order = order[shapely.intersects(area.outline(cube.grid.crs.proj), boxes[order])]  # type: ignore[union-attr]
+        for index in order:
+            covered = pixels_in(area, cube.grid[blocks[index]])
             if covered.any():
                 self.blocks.append(blocks[index])
                 inside.append(_to_block(covered, False))
@@ -34,7 +42,9 @@ class Survey:
             raise NoImageryError("The area lies outside the imagery. Move it, or leave aoi out.")
         cells = (BLOCK // STRIDE, STRIDE)
         self._inside = np.reshape(inside, (-1, *cells, *cells)).any((2, 4))
+        self._pixels = np.array(inside)
         self._sky: dict[int, NDArray[np.uint8]] = {}
+        self._shares: dict[int, NDArray[np.float64]] = {}
 
     def sky(self, dates: Sequence[int]) -> NDArray[np.uint8]:
         """Sampled states as (date, block, y, x); outside the area there is no data."""
@@ -43,6 +53,8 @@ class Survey:
             read = self.read(self.cube.read_sky, some, self.blocks, Sky.NO_DATA).swapaxes(0, 1)
             sky = np.where(self._inside, read[..., ::STRIDE, ::STRIDE], np.uint8(Sky.NO_DATA))
             self._sky |= zip(some, sky, strict=True)
+            for date, states in zip(some, read[:, self._pixels], strict=True):
+                self._shares[date] = np.bincount(states, minlength=len(Sky)) / len(states)
         return np.array([self._sky[date] for date in dates], np.uint8).reshape(
             -1, *self._inside.shape
         )
@@ -52,7 +64,24 @@ class Survey:
         return self.sky(dates)[:, self._inside] <= Sky.UNKNOWN
 
     def share(self, dates: Sequence[int]) -> NDArray[np.float64]:
-        return self.visible(dates).sum(1) / max(1, self._inside.sum())
+        """How much of the area may show ground, on each date."""
+        return self.state_shares(dates)[:, : Sky.UNKNOWN + 1].sum(1)
+
+    def state_shares(self, dates: Sequence[int]) -> NDArray[np.float64]:
+        """(date, `Sky` state)"""
+        self.sky(dates)
+        return np.reshape([self._shares[date] for date in dates], (-1, len(Sky)))
+
+    def scenes(self, dates: Sequence[int]) -> list[dict[str, Any]]:
+        """For the provenance."""
+        return [
+            {
+                "date": iso(self.cube.days[date]),
+                "clear_share": round(share, 3),
+                "names": self.cube.acquisitions[date].scenes,
+            }
+            for date, share in zip(dates, self.share(dates).tolist(), strict=True)
+        ]
 
     def read(
         self,

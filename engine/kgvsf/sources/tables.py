@@ -4,19 +4,28 @@ import csv
 import math
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 from dateutil import parser
 
-from kgvsf.days import day_number
+from kgvsf.days import day_number, iso
 from kgvsf.errors import InputError
 
 MAX_BYTES = 100_000_000
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "--", "?"}
 _FILL_VALUES = {-999.0, -9999.0, -99.0, -99.9, -999.9, -9999.9}
 _NUMERIC_DATE = re.compile(r"(\d{1,2})[./-] ?(\d{1,2})[./-] ?(\d{4}|\d{2})(?!\d)")
+_DATE_COLUMNS = (
+    ("date",),
+    ("time",),
+    ("year", "doy"),
+    ("year", "mo", "dy"),
+    ("year", "month", "day"),
+)
 _SPREADSHEET_EPOCH = day_number(date(1899, 12, 30))
 
 
@@ -25,24 +34,47 @@ class DatedTable:
     lines: list[int]  # of each row in the file
     days: list[int]
     columns: dict[str, list[float]]  # NaN where a cell is empty
+    units: dict[str, str] = field(default_factory=dict)  # as the header gives them, in brackets
 
 
 def read_dated_table(path: Path, wanted: Collection[str]) -> DatedTable:
-    """The `date` column and those of `wanted` that the file has; others are ignored."""
-    header, rows = _split(path, _text(path))
+    """The dates and those of the `wanted` columns that the file has; others are ignored."""
+    titles, rows = _split(path, _text(path), wanted)
+    header = [_name(title) for title in titles]
     names = [name for name in header if name in wanted]
-    if not names:
-        raise InputError(f"{path} has no known column. Name at least one of: {', '.join(wanted)}.")
     if repeated := [name for name in ("date", *names) if header.count(name) > 1]:
         raise InputError(f"{path} has two columns named {repeated[0]}. Remove or rename one.")
-    cells = {
-        name: [(line, row[header.index(name)]) for line, row in rows] for name in ("date", *names)
-    }
+    where, dated = f"{path}, line", [header.index(name) for name in _date_columns(header)]
     return DatedTable(
         [line for line, _ in rows],
-        _days(path, cells["date"]),
-        {name: [_number(path, name, *cell) for cell in cells[name]] for name in names},
+        _days(where, [(line, _date_text([row[index] for index in dated])) for line, row in rows]),
+        {
+            name: [_number(where, name, line, row[header.index(name)]) for line, row in rows]
+            for name in names
+        },
+        {
+            name: "".join(re.findall(r"[(\[](.*)[)\]]", titles[header.index(name)])).lower()
+            for name in names
+        },
     )
+
+
+def numbers_or_days(
+    name: str, ids: Sequence[Any], values: Sequence[Any]
+) -> tuple[np.ndarray, bool]:
+    """An attribute as numbers, or as day numbers if it holds dates; and whether it does."""
+    cells = [
+        (id_, "" if value is None else str(value).strip())
+        for id_, value in zip(ids, values, strict=True)
+    ]
+    filled = [index for index, (_, cell) in enumerate(cells) if cell.lower() not in _MISSING]
+    is_date = any(re.search(r"\d[-/. ]\w+[-/. ]\d", cells[index][1]) for index in filled)
+    result, given = np.full(len(cells), np.nan), [cells[index] for index in filled]
+    where = f"{name}, feature"
+    result[filled] = (
+        _days(where, given) if is_date else [_number(where, "the value", *cell) for cell in given]
+    )
+    return result, is_date
 
 
 def listing(items: Sequence[object], most: int = 5) -> str:
@@ -63,17 +95,44 @@ def _text(path: Path) -> str:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
 
 
-def _split(path: Path, text: str) -> tuple[list[str], list[tuple[int, list[str]]]]:
-    """The header is the first line with a cell `date`; the separator is the one that shows it."""
-    lines = text.split("\n")
-    for start, line in enumerate(lines[:100]):
-        for separator in ",;\t|":
-            cells = next(
+def _name(title: str) -> str:
+    """In lower case, and without a unit in brackets."""
+    return re.sub(r"[\s-]+", "_", re.sub(r"[(\[].*[)\]]", "", title).strip().lower())
+
+
+def _date_columns(header: list[str]) -> tuple[str, ...]:
+    return next((names for names in _DATE_COLUMNS if set(names) <= set(header)), ())
+
+
+def _date_text(cells: list[str]) -> str:
+    if (
+        len(cells) == 2
+        and all(map(str.isdigit, cells))
+        and 1 <= int(cells[1]) <= 366
+        and len(cells[0]) == 4
+    ):
+        return iso(day_number(date(int(cells[0]), 1, 1)) + int(cells[1]) - 1)
+    return "-".join(cells)
+
+
+def _split(
+    path: Path, text: str, wanted: Collection[str]
+) -> tuple[list[str], list[tuple[int, list[str]]]]:
+    """The header is the first line with a date and a wanted column; its separator is the file's."""
+    lines, has_dates = text.split("\n"), False
+    for start, line in enumerate(lines):
+        for separator in ",;\t|" if re.search("date|time|year", line[:10_000], re.I) else "":
+            titles = next(
                 csv.reader([line[:10_000]], delimiter=separator, skipinitialspace=True), []
             )
-            header = [re.sub(r"[\s-]+", "_", cell.strip().lower()) for cell in cells]
-            if "date" in header and len(header) > 1:
-                return header, _rows(path, lines, start + 1, separator, header)
+            header = [_name(title) for title in titles]
+            has_dates |= bool(_date_columns(header))
+            if _date_columns(header) and set(header) & set(wanted):
+                return titles, _rows(path, lines, start + 1, separator, header)
+    if has_dates:
+        raise InputError(
+            f"{path} has no known column. Name at least one of: {listing(list(wanted), 10)}."
+        )
     raise InputError(
         f"{path} has no header with a column 'date'. Save it as CSV in UTF-8, with such a column."
     )
@@ -92,11 +151,7 @@ def _rows(
                     "If numbers have decimal commas, separate cells with semicolons."
                 )
             cells += [""] * (len(header) - len(cells))
-            if (
-                any(cells)
-                and not cells[0].startswith("#")
-                and cells[header.index("date")].lower() != "date"
-            ):
+            if any(cells) and not cells[0].startswith("#") and list(map(_name, cells)) != header:
                 rows.append((line, cells))
     except csv.Error as error:
         raise InputError(
@@ -107,7 +162,7 @@ def _rows(
     return rows
 
 
-def _number(path: Path, column: str, line: int, cell: str) -> float:
+def _number(where: str, column: str, line: int, cell: str) -> float:
     if cell.lower() in _MISSING:
         return math.nan
     text = re.sub(r"[\s']", "", cell).replace("\N{MINUS SIGN}", "-")
@@ -117,12 +172,12 @@ def _number(path: Path, column: str, line: int, cell: str) -> float:
         value = float(text.replace(",", "."))
     except ValueError:
         raise InputError(
-            f"{path}, line {line}: {column} is '{cell}'. Write a plain number or leave the cell empty."
+            f"{where} {line}: {column} is '{cell}'. Write a plain number or leave the cell empty."
         ) from None
     return math.nan if value in _FILL_VALUES else value
 
 
-def _days(path: Path, cells: list[tuple[int, str]]) -> list[int]:
+def _days(where: str, cells: list[tuple[int, str]]) -> list[int]:
     """All rows share one order of day and month, which some row must make plain."""
     numeric = [(line, cell, m) for line, cell in cells if (m := _NUMERIC_DATE.match(cell))]
     day_first = any(int(m[1]) > 12 or "." in m[0] for _, _, m in numeric)
@@ -131,13 +186,13 @@ def _days(path: Path, cells: list[tuple[int, str]]) -> list[int]:
     if doubtful and day_first == month_first:
         line, cell = doubtful[0]
         raise InputError(
-            f"{path}, line {line}: in '{cell}' either the day or the month could come first. "
+            f"{where} {line}: in '{cell}' either the day or the month could come first. "
             "Write dates as YYYY-MM-DD."
         )
-    return [_day(path, line, cell, day_first) for line, cell in cells]
+    return [_day(where, line, cell, day_first) for line, cell in cells]
 
 
-def _day(path: Path, line: int, cell: str, day_first: bool) -> int:
+def _day(where: str, line: int, cell: str, day_first: bool) -> int:
     if re.fullmatch(r"\d{5}", cell):
         return _SPREADSHEET_EPOCH + int(cell)
     try:
@@ -154,4 +209,4 @@ def _day(path: Path, line: int, cell: str, day_first: bool) -> int:
             return day_number(first)
     except (ValueError, OverflowError):
         pass
-    raise InputError(f"{path}, line {line}: '{cell}' is not a date. Write dates as YYYY-MM-DD.")
+    raise InputError(f"{where} {line}: '{cell}' is not a date. Write dates as YYYY-MM-DD.")

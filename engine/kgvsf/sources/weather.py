@@ -44,7 +44,7 @@ class Weather:
             column[numbers - start] = np.asarray(values, np.float32)
             if np.isfinite(column).any():
                 daily[name] = column
-        return cls(start, daily, tuple(credits))
+        return cls(start if daily else 0, daily, tuple(credits))
 
     def __bool__(self) -> bool:
         return bool(self.columns)
@@ -67,6 +67,11 @@ class Weather:
             middle = (self._span("tmin_c", first, count) + self._span("tmax_c", first, count)) / 2
             np.copyto(mean, middle, where=np.isnan(mean))
         return table
+
+    def on(self, names: Sequence[str], days: NDArray[np.int64]) -> NDArray[np.float32]:
+        """(day, variable) on any days."""
+        first = int(days.min(initial=days.max(initial=0)))
+        return self.table(names, first, int(days.max(initial=0)) - first + 1)[days - first]
 
     def between(self, first: int, last: int) -> Self:
         kept = (self.days >= first) & (self.days <= last)

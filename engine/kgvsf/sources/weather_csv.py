@@ -10,7 +10,10 @@ from kgvsf.errors import InputError
 from kgvsf.progress import Progress
 from kgvsf.sources.tables import DatedTable, listing, read_dated_table
 from kgvsf.sources.weather import VARIABLES, Weather
+from kgvsf.sources.weather_services import OPEN_METEO_NAMES, POWER_NAMES, SPEED_UNITS
 
+_THEIRS = {name.lower(): ours for name, ours in (OPEN_METEO_NAMES | POWER_NAMES).items()}
+_THEIRS["wind_speed_10m_mean"] = "wind_speed_ms", 1.0
 _UNITS = {
     "_c": "degrees Celsius",
     "_mm": "millimetres a day",
@@ -23,7 +26,7 @@ _SPIKES = {"tmin_c": 25.0, "tmax_c": 25.0, "tmean_c": 25.0, "pressure_hpa": 60.0
 
 
 def read_weather_csv(path: Path, progress: Progress) -> Weather:
-    table = read_dated_table(path, VARIABLES)
+    table = _in_our_terms(read_dated_table(path, [*VARIABLES, *_THEIRS]))
     _refuse_conflicts(path, table)
     raw = Weather.from_rows(table.days, table.columns)
     if not raw:
@@ -37,6 +40,18 @@ def read_weather_csv(path: Path, progress: Progress) -> Weather:
             progress.warn(f"{path.name} has no {name} for {_dates(raw.days[empty])}.")
     columns = {name: _plausible(path, name, raw, progress) for name in raw.columns}
     return Weather.from_rows(raw.days, columns, (f"Weather from {path.name}",))
+
+
+def _in_our_terms(table: DatedTable) -> DatedTable:
+    """Open-Meteo's and NASA POWER's names and units become ours."""
+    columns = {}
+    for title, values in table.columns.items():
+        name, factor = _THEIRS.get(title, (title, 1.0))
+        unit, numbers = table.units[title], np.array(values) * factor
+        numbers = (numbers - 32) / 1.8 if name.endswith("_c") and unit.endswith("f") else numbers
+        numbers = numbers / 100 if title == "cloud_cover" and unit == "%" else numbers
+        columns[name] = (numbers * (SPEED_UNITS | {"inch": 25.4, "in": 25.4}).get(unit, 1)).tolist()
+    return DatedTable(table.lines, table.days, columns)
 
 
 def _dates(days: NDArray[np.int64]) -> str:

@@ -4,7 +4,7 @@ import csv
 import json
 import os
 from collections.abc import Callable, Iterator
-from datetime import date
+from datetime import date, timedelta
 from typing import Any
 
 import numpy as np
@@ -25,7 +25,7 @@ FORECAST_DAYS = 16  # today included
 SETTLED_DAYS = 10  # the reanalysis trails the present by five days
 CACHE_BYTES = 500_000_000
 # Our name and the factor to our unit.
-_OPEN_METEO = {
+OPEN_METEO_NAMES = {
     "temperature_2m_min": ("tmin_c", 1.0),
     "temperature_2m_max": ("tmax_c", 1.0),
     "temperature_2m_mean": ("tmean_c", 1.0),
@@ -34,7 +34,9 @@ _OPEN_METEO = {
     "cloud_cover_mean": ("cloud_cover", 0.01),
     "shortwave_radiation_sum": ("solar_mj_m2", 1.0),
 }
-_POWER = {
+_REFERENCE = {"soil_moisture_0_to_7cm_mean": ("soil_moisture", 1.0)}
+_SOIL_NEEDS = ("tmin_c", "tmax_c", "precip_mm", "solar_mj_m2")
+POWER_NAMES = {
     "T2M_MIN": ("tmin_c", 1.0),
     "T2M_MAX": ("tmax_c", 1.0),
     "T2M": ("tmean_c", 1.0),
@@ -42,11 +44,20 @@ _POWER = {
     "WS10M": ("wind_speed_ms", 1.0),
     "ALLSKY_SFC_SW_DWN": ("solar_mj_m2", 1.0),
 }
-_SPEED_UNITS = {"m/s": 1.0, "km/h": 1 / 3.6, "kn": 0.514444, "mp/h": 0.44704}
+SPEED_UNITS = {"m/s": 1.0, "km/h": 1 / 3.6, "kn": 0.514444, "mp/h": 0.44704}
 
 
 class WeatherService:
-    def __init__(self, lon: float, lat: float, progress: Progress) -> None:
+    def __init__(
+        self,
+        lon: float,
+        lat: float,
+        progress: Progress,
+        *,
+        for_soil: bool = False,
+        power_first: bool = False,
+    ) -> None:
+        self._for_soil, self._power_first = for_soil, power_first
         # The reanalysis has cells of 0.1 degree, so no service need learn the exact place.
         self._place = {"latitude": round(lat, 1), "longitude": round(lon, 1)}
         self._progress, self._cache = progress, Cache("weather", CACHE_BYTES)
@@ -54,8 +65,14 @@ class WeatherService:
     def weather(self, first: int, last: int) -> Weather:
         """Observed up to today, then forecast as far as the forecast goes."""
         try:
-            weather = self._open_meteo(first, last)
+            weather = (
+                self._by_year(self._power, first, last)
+                if self._power_first
+                else self._open_meteo(first, last)
+            )
         except ServiceError as problem:
+            if self._power_first:
+                raise
             try:
                 weather = self._by_year(self._power, first, last)
             except ServiceError as second:
@@ -82,7 +99,8 @@ class WeatherService:
         """Whole calendar years, so that jobs share them. Only settled, complete ones are kept."""
         weather, now = Weather(), day_number(today())
         for start, end in _years(first, min(last, now)):
-            key = f"{source.__name__} {self._place} {start}"
+            place = self._cell(source)
+            key = f"{source.__name__} {self._for_soil} {place} {start}"
             if stored := self._cache.get(key):
                 year = Weather.from_rows(**json.loads(stored))
             else:
@@ -91,6 +109,29 @@ class WeatherService:
                     self._cache.put(key, _serialised(year))
             weather = weather.filled_from(year)
         return weather
+
+    def _once(self, url: str, params: dict[str, Any], ask: Callable[..., Any]) -> Any:
+        """Within a job, a recent period is asked for once, and a dead service is not tried again."""
+        answers, key = self._progress.answers, (url, *params.items())
+        if url in answers:
+            raise answers[url]
+        try:
+            answer = answers[key] if key in answers else ask(url, self._progress, params=params)
+        except ServiceError as error:
+            answers.update({url: error} if error.is_outage else {})
+            raise
+        if (
+            str(params.get("end_date", params.get("end"))).replace("-", "")
+            >= f"{today() - timedelta(SETTLED_DAYS):%Y%m%d}"
+        ):
+            answers[key] = answer
+        return answer
+
+    def _cell(self, source: object) -> dict[str, float]:
+        if source != self._power:
+            return self._place
+        steps = {"latitude": 0.5, "longitude": 0.625}
+        return {name: round(self._place[name] / step) * step for name, step in steps.items()}
 
     def _archive(self, first: int, last: int) -> Weather:
         url = os.environ.get("KGVSF_OPEN_METEO_ARCHIVE_URL", ARCHIVE)
@@ -103,38 +144,46 @@ class WeatherService:
         params = self._place | extra | {
             "start_date": iso(first),
             "end_date": iso(last),
-            "daily": ",".join(_OPEN_METEO),
+            "daily": ",".join(OPEN_METEO_NAMES),
             "hourly": "wind_speed_10m,wind_direction_10m",
             "wind_speed_unit": "ms",
             "timezone": "GMT",
         }  # fmt: skip
-        return _parsed(parse_open_meteo, web.request_json(url, self._progress, params=params), url)
+        if (
+            self._for_soil
+        ):  # thirty years of all variables would exceed the service's limit a minute
+            soil = [*_REFERENCE] * ("models" in extra)
+            params["daily"] = ",".join(
+                [*(n for n in OPEN_METEO_NAMES if OPEN_METEO_NAMES[n][0] in _SOIL_NEEDS), *soil]
+            )
+            del params["hourly"]
+        return _parsed(parse_open_meteo, self._once(url, params, web.request_json), url)
 
     def _power(self, first: int, last: int) -> Weather:
         url = os.environ.get("KGVSF_NASA_POWER_URL", POWER)
-        params = self._place | {
-            "parameters": ",".join([*_POWER, "WD10M"]),
+        params = self._cell(self._power) | {
+            "parameters": ",".join([*POWER_NAMES, "WD10M"]),
             "start": iso(first).replace("-", ""),
             "end": iso(last).replace("-", ""),
             "community": "ag",
             "time-standard": "UTC",
             "format": "csv",
         }
-        return _parsed(parse_power, web.request(url, self._progress, params=params).text, url)
+        return _parsed(parse_power, self._once(url, params, web.request).text, url)
 
 
 def parse_open_meteo(answer: dict[str, Any]) -> Weather:
     daily, hourly = answer.get("daily", {"time": []}), answer.get("hourly", {})
     columns = {
         name: np.array(daily[theirs], float) * factor
-        for theirs, (name, factor) in _OPEN_METEO.items()
+        for theirs, (name, factor) in (OPEN_METEO_NAMES | _REFERENCE).items()
         if theirs in daily
     }
     weather = Weather.from_rows(np.array(daily["time"], "M8[D]"), columns, (OPEN_METEO_CREDIT,))
     if "wind_direction_10m" not in hourly:
         return weather
     # Daily means of the hourly vectors: the daily speed and direction would overstate them.
-    factor = _SPEED_UNITS[answer["hourly_units"]["wind_speed_10m"]]
+    factor = SPEED_UNITS[answer["hourly_units"]["wind_speed_10m"]]
     wind = _wind(np.array(hourly["wind_speed_10m"], float) * factor, hourly["wind_direction_10m"])
     days, day_of_hour = np.unique(np.array(hourly["time"], "M8[D]"), return_inverse=True)
     means = {n: np.bincount(day_of_hour, v) / np.bincount(day_of_hour) for n, v in wind.items()}
@@ -147,7 +196,9 @@ def parse_power(text: str) -> Weather:
     values = {name: np.array([row[name] for row in rows], float) for name in rows[0]}
     values = {name: np.where(column == -999, np.nan, column) for name, column in values.items()}
     columns = {
-        n: values[theirs] * factor for theirs, (n, factor) in _POWER.items() if theirs in values
+        n: values[theirs] * factor
+        for theirs, (n, factor) in POWER_NAMES.items()
+        if theirs in values
     }
     if "WD10M" in values:
         columns |= _wind(values["WS10M"], values["WD10M"])

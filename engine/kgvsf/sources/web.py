@@ -75,7 +75,8 @@ def request_json(url: str, progress: Progress, **options: Any) -> dict[str, Any]
         answer = None
     if not isinstance(answer, dict):
         raise ServiceError(
-            f"{host_of(url)} did not answer in JSON. Check the address, and any proxy or login page."
+            f"{host_of(url)} did not answer in JSON. Check the address, and any proxy or login "
+            "page."
         )
     return answer
 

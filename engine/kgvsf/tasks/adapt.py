@@ -31,8 +31,8 @@ from kgvsf.tasks.images.adapted import fingerprint, grid_key
 from kgvsf.tasks.images.fit import BACKTEST_BLOCKS
 from kgvsf.training.corpus import Source
 from kgvsf.training.ingest import site_of
+from kgvsf.training.lessons.kgvsf import anchored
 from kgvsf.training.loop import Schedule, Trainer
-from kgvsf.training.objectives import anchored
 from kgvsf.training.samples import Sampler
 
 DATES_A_YEAR, FEWEST_DATES, TRAINING_BLOCKS = 45, 12, 16
@@ -44,7 +44,7 @@ TESTS = {"interpolation": Gap(5, 5), "repeating the last clear image": Gap(20, N
 
 def run(request: Adapt, delivery: Delivery, progress: Progress) -> None:
     as_of, device = day_number(request.as_of), choose_device(request.device, progress)
-    base = load_model(request.model, device)
+    base = load_model(ImageModel, request.model, device)
     with Imagery(request, progress) as imagery:
         survey, dates = _archive(imagery, as_of, request.years)
         cube, split = survey.cube, len(dates) - max(5, round(HELD_OUT_SHARE * len(dates)))
@@ -99,10 +99,8 @@ def run(request: Adapt, delivery: Delivery, progress: Progress) -> None:
         tables=tables,
         credits=credits,
     )
-    delivery.stage("report.html", "report").write_text(report.html(), "utf-8")
-    facts = {"kept": kept, "verdict": verdict}
-    delivery.write_provenance(facts | about | {"warnings": progress.warnings}, "adaptation.json")
-    delivery.results |= facts
+    delivery.write_report(report, {"kept": kept} | about, "adaptation")
+    delivery.results["kept"] = kept
     if kept:
         save_model(
             adapted_folder() / grid_key(cube) / f"{about['as_of']}_{about['fingerprint']}",
@@ -127,7 +125,7 @@ def _archive(imagery: Imagery, as_of: int, years: int) -> tuple[Survey, list[int
 
 
 def _fine_tune(
-    base: StoredModel, source: Source, minutes: float, progress: Progress
+    base: StoredModel[ImageModel], source: Source, minutes: float, progress: Progress
 ) -> tuple[ImageModel, int]:
     device = next(base.network.parameters()).device
     sampler = Sampler([source], base.network.config, augment=True)
@@ -161,7 +159,10 @@ def _judge(before: dict[str, list[Score]], after: dict[str, list[Score]]) -> tup
     )
     gain = 1 - float(np.mean((errors[1] + 1e-9) / (errors[0] + 1e-9)))
     dates = len({score.day for name in tested for score in after[name]})
-    change = f"{abs(gain):.1%} {'lower' if gain >= 0 else 'higher'} error on {dates} later dates that it never saw"
+    change = (
+        f"{abs(gain):.1%} {'lower' if gain >= 0 else 'higher'} error on {dates} later dates "
+        "that it never saw"
+    )
     if gain < LEAST_GAIN:
         return False, f"Not kept: {change}. Jobs go on using the model that they used before."
     return True, f"Kept: {change}. Later jobs on this area and imagery use it."

@@ -30,7 +30,7 @@ def _fill(
     from kgvsf.outputs.styles import SOURCE, band_style, image_style
     from kgvsf.tasks.images.account import summarise, write_account
     from kgvsf.tasks.images.fitter import Fitter
-    from kgvsf.tasks.images.layers import ndvi_layer, write_image
+    from kgvsf.tasks.images.layers import ndvi_layer, wants_ndvi, write_image
 
     fitter, is_series = Fitter(request, imagery, plans, progress), request.date is None
     periods = [(plan.day, plan.day + request.step - 1) for plan in plans]
@@ -38,7 +38,7 @@ def _fill(
     with ExitStack() as files:
         for band, (plan, period) in enumerate(zip(plans, periods, strict=True)):
             fit = fitter.fit(plan)
-            if request.ndvi and index is None:
+            if wants_ndvi(request, fit) and index is None:
                 index = files.enter_context(ndvi_layer(delivery, fit, periods))
             tally = write_image(
                 fit,
@@ -47,6 +47,7 @@ def _fill(
                 progress,
                 period=period if is_series else None,
                 ndvi=(index, band) if index else None,
+                is_main=plan is plans[-1],
             )
             summaries.append(summarise(fit, tally, with_pictures=plan is plans[-1]))
 

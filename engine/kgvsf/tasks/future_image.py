@@ -35,7 +35,7 @@ def _forecast(
     from kgvsf.backtest.weather_skill import weather_skill
     from kgvsf.tasks.images.account import summarise, write_account
     from kgvsf.tasks.images.fitter import Fitter
-    from kgvsf.tasks.images.layers import ndvi_layer, write_image
+    from kgvsf.tasks.images.layers import ndvi_layer, wants_ndvi, write_image
 
     fitter = Fitter(
         request, imagery, [plan], progress, since=scenario.first_day if scenario else None
@@ -49,23 +49,26 @@ def _forecast(
             fit.model.network, fit.trials.each(fitter.outlook), fitter.outlook.known
         )
         measured = (
-            f"On {skill.dates} hidden dates the network's error was {skill.observed:.4f} with the real "
+            f"On {skill.dates} hidden dates the network's error was {skill.observed:.4f} with "
+            "the real "
             f"weather, {skill.muted:.4f} with none and {skill.shuffled:.4f} with its days shuffled."
         )
         if not (skill.helps and fit.backtest.blend.network):
             raise InputError(
                 "The scenario is refused: the backtest shows no skill from weather here, so the "
-                f"difference would be noise. {measured if skill.dates else 'No date could be tested.'} "
+                "difference would be noise. "
+                f"{measured if skill.dates else 'No date could be tested.'} "
                 "Run 'Adapt model to area' (kgvsf adapt), then try again with method auto."
             )
         title += f": {scenario.description}"
         notes = [
-            f"A what-if, not a forecast. The difference layer is this less the normal forecast. {measured}"
+            "A what-if, not a forecast. The difference layer is this less the normal forecast. "
+            f"{measured}"
         ]
         facts |= {"scenario": scenario.description, "weather_skill": asdict(skill)}
     with (
         ndvi_layer(delivery, fit, [(plan.day, plan.day)])
-        if request.ndvi
+        if wants_ndvi(request, fit)
         else nullcontext() as index
     ):
         tally = write_image(

@@ -6,12 +6,14 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from safetensors import safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
 from kgvsf.atomic import replacing
 from kgvsf.errors import InputError
+from kgvsf.models.weather_encoder import WEATHER_SCALES
 
 CORPUS_FORMAT = 1
 
@@ -25,8 +27,17 @@ class Site:
     days: Tensor  # (time,)
     has_band: Tensor  # (6,)
     latitude: Tensor  # ()
-    weather: Tensor  # (day, variable) in the order of `WEATHER_SCALES`
+    weather: Tensor  # (day, variable) in the order of `WEATHER_SCALES`; NaN is missing
     weather_start: Tensor  # ()
+    measured: Tensor  # (time,) share under cloud; in a table of probes, soil moisture
+
+    def weather_on(self, days: np.ndarray, names: Sequence[str]) -> np.ndarray:
+        """(day, variable); NaN beyond the record."""
+        index = days - int(self.weather_start)
+        columns = [list(WEATHER_SCALES).index(name) for name in names]
+        weather = self.weather.numpy().take(index, 0, mode="clip")[:, columns]
+        weather[(index < 0) | (index >= len(self.weather))] = np.nan
+        return weather
 
     @property
     def is_points(self) -> bool:
@@ -42,6 +53,15 @@ class Source:
 
     def about(self) -> dict[str, Any]:
         return {"name": self.name, "weight": self.weight, "credit": self.credit}
+
+
+def weighted_sites(sources: Sequence[Source]) -> tuple[list[Site], np.ndarray]:
+    """All sites, and how often to draw each."""
+    shares: list[float] = []
+    for source in sources:
+        sizes = np.sqrt([site.usable[..., 0].numel() for site in source.sites])
+        shares += list(source.weight * sizes / sizes.sum())
+    return [site for source in sources for site in source.sites], np.array(shares) / sum(shares)
 
 
 def write_source(folder: Path, source: Source) -> None:

@@ -3,6 +3,7 @@
 import tomllib
 from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from kgvsf.bands import BANDS, Sky
 from kgvsf.errors import InputError
-from kgvsf.models.kgvsf import WEATHER_SCALES
+from kgvsf.models.weather_encoder import WEATHER_SCALES
 from kgvsf.progress import Progress
 from kgvsf.screening.missed_cloud import screen_points
 from kgvsf.screening.stack import Stack
@@ -28,10 +29,15 @@ class Ingredient(BaseModel):
 
     model_config = ConfigDict(extra="forbid")
 
-    path: Path  # a cube (.nc) or a table of pixel series (.parquet)
+    path: Path  # a cube (.nc) or a table of pixel series or stations (.parquet)
     weather: str = "auto"  # the source's own, `none`, or a CSV file
     weight: float = 1.0
     credit: str = ""
+    measured: str | None = (
+        None  # of a table of stations: its column of cloud share or soil moisture
+    )
+    rename: dict[str, str] = {}  # its columns to our names
+    without: list[str] = []  # its sites to leave out
 
 
 def build_corpus(recipe: Path, data: Path, output: Path, progress: Progress) -> None:
@@ -45,7 +51,9 @@ def build_corpus(recipe: Path, data: Path, output: Path, progress: Progress) -> 
         ) from error
     for ingredient in progress.track("Screening sources", ingredients):
         path = data / ingredient.path
-        if path.suffix == ".parquet":
+        if ingredient.measured:
+            sites = list(_station_sites(path, ingredient))
+        elif path.suffix == ".parquet":
             sites = list(_point_sites(path, with_weather=ingredient.weather == "auto"))
         else:
             with closing(NetcdfCube(path)) as cube:
@@ -63,7 +71,8 @@ def _weather_of(cube: Cube, choice: str, data: Path, progress: Progress) -> Weat
 
 def site_of(stack: Stack, weather: Weather) -> Site:
     usable = stack.sky == Sky.CLEAR
-    kept = usable.flatten(1).any(1)
+    covered = (stack.sky != Sky.NO_DATA).sum((1, 2))
+    kept = covered > 0
     daily = weather.table(list(WEATHER_SCALES), weather.start, max(1, len(weather.days)))
     return Site(
         stack.counts[kept].permute(2, 3, 0, 1).contiguous(),
@@ -73,7 +82,29 @@ def site_of(stack: Stack, weather: Weather) -> Site:
         torch.tensor(stack.latitude),
         torch.from_numpy(daily),
         torch.tensor(weather.start),
+        ((stack.sky == Sky.CLOUD).sum((1, 2)) / covered)[kept],
     )
+
+
+def _station_sites(path: Path, ingredient: Ingredient) -> Iterator[Site]:
+    """Sites with measurements and weather, but no imagery."""
+    import pandas as pd
+
+    table = pd.read_parquet(path).rename(columns=ingredient.rename)
+    for _, rows in table[~table.site.isin(ingredient.without)].groupby("site", observed=True):
+        days = rows.date.to_numpy().astype("M8[D]").astype(np.int64)
+        weather = Weather.from_rows(
+            days, {n: rows[n].astype(float) for n in WEATHER_SCALES if n in rows}
+        )
+        values = rows[ingredient.measured].to_numpy(np.float32, na_value=np.nan)
+        known = np.flatnonzero(np.isfinite(values))
+        known = known[np.argsort(days[known])]
+        blank = torch.zeros(len(known), len(BANDS), 1, 1, dtype=torch.int16)
+        no_band = torch.zeros(len(BANDS), dtype=torch.bool)
+        stack = Stack(
+            blank, blank[:, 0], torch.tensor(days[known]), no_band, float(rows.lat.iloc[0])
+        )
+        yield replace(site_of(stack, weather), measured=torch.tensor(values[known]))
 
 
 def _point_sites(path: Path, *, with_weather: bool) -> Iterator[Site]:

@@ -1,23 +1,22 @@
-"""Pretrain KG-VSF on a corpus, in the paper's two phases."""
+"""Train any of the networks on a corpus, into a model folder."""
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
+from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from kgvsf.models.image_model import ImageModel
-from kgvsf.models.kgvsf import PRESETS
+from kgvsf.models.layers import Network
 from kgvsf.models.store import save_model
 from kgvsf.progress import Progress
-from kgvsf.training import objectives
-from kgvsf.training.corpus import read_corpus
+from kgvsf.training.corpus import Source, read_corpus
 from kgvsf.training.loop import Schedule, Trainer
-from kgvsf.training.samples import Sampler
 
 
 @dataclass(frozen=True)
@@ -25,11 +24,26 @@ class Budget:
     steps: int
     batch: int
     rate: float
-    reconstruction_share: float
+    weight_decay: float = 0.05
 
 
-# `paper`: 800 epochs of 50,000 series, the first 500 in phase 1.
-BUDGETS = {"paper": Budget(312_500, 128, 1e-4, 5 / 8), "small": Budget(6000, 32, 2e-3, 0.1)}
+@dataclass(frozen=True)
+class Run:
+    sources: Sequence[Source]
+    preset: str
+    steps: int
+    batch: int
+    device: torch.device
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """What a module of `training.lessons` returns from `lesson(run)`; it also has `BUDGETS`."""
+
+    network: Any
+    losses: Callable[[Any, int, np.random.Generator], dict[str, Tensor]]
+    # Works on the trained network, and returns what to add to its card.
+    finish: Callable[[Any], dict[str, Any]] = lambda network: {}
 
 
 def pretrain(
@@ -38,28 +52,28 @@ def pretrain(
     progress: Progress,
     device: torch.device,
     *,
+    network: str = "kgvsf",
     preset: str = "small",
     steps: int | None = None,
     batch: int | None = None,
     seed: int = 0,
     leave_out: Sequence[str] = (),
 ) -> None:
-    budget, sources = BUDGETS[preset], read_corpus(corpus, leave_out)
-    schedule, size = Schedule(steps or budget.steps, budget.rate, seed), batch or budget.batch
-    sampler = Sampler(sources, PRESETS[preset], augment=True)
-
-    def losses(model: ImageModel, step: int, rng: np.random.Generator) -> dict[str, Tensor]:
-        first_phase = step < budget.reconstruction_share * schedule.steps
-        objective = objectives.reconstruction if first_phase else objectives.forecasting
-        return objective(model, sampler.batch(size, rng).to(device))
-
+    module = import_module(f"kgvsf.training.lessons.{network}")
+    budget: Budget = module.BUDGETS[preset]
+    run = Run(
+        read_corpus(corpus, leave_out), preset, steps or budget.steps, batch or budget.batch, device
+    )
+    schedule = Schedule(run.steps, budget.rate, seed, budget.weight_decay)
     torch.manual_seed(seed)
-    trainer = Trainer(ImageModel(PRESETS[preset]).to(device), losses, schedule)
-    settings = {"preset": preset, "batch": size, **asdict(schedule)}
-    card = {"training": settings, "data": [source.about() for source in sources]}
+    lesson: Lesson = module.lesson(run)
+    trainer: Trainer[Network] = Trainer(lesson.network.to(device), lesson.losses, schedule)
+    settings = {"network": network, "preset": preset, "batch": run.batch, **asdict(schedule)}
+    card = {"training": settings, "data": [source.about() for source in run.sources]}
     # Only a run with the same settings and data may resume from a checkpoint.
-    run = hashlib.sha256(json.dumps(card).encode()).hexdigest()[:12]
-    checkpoint = output / f"checkpoint-{run}.safetensors"
-    network = trainer.run(progress, checkpoint=checkpoint)
-    save_model(output, network, card | {"losses": trainer.curve()})
+    identity = hashlib.sha256(json.dumps(card).encode()).hexdigest()[:12]
+    checkpoint = output / f"checkpoint-{identity}.safetensors"
+    trained = trainer.run(progress, checkpoint=checkpoint).requires_grad_(False)
+    card |= {"losses": trainer.curve(), **lesson.finish(trained)}
+    save_model(output, trained, card)
     checkpoint.unlink(missing_ok=True)

@@ -11,9 +11,9 @@ from torch import Tensor
 
 from kgvsf.bands import REFLECTANCE_SCALE, SWIR1, SWIR2
 from kgvsf.errors import InputError
-from kgvsf.models.kgvsf import PATCH, WEATHER_BEFORE, WEATHER_DAYS, WEATHER_SCALES, KgvsfConfig
+from kgvsf.models.kgvsf import PATCH, WEATHER_BEFORE, WEATHER_DAYS, KgvsfConfig
 from kgvsf.models.series import Pixels, Series
-from kgvsf.training.corpus import Site, Source
+from kgvsf.training.corpus import Site, Source, weighted_sites
 
 DATES, LATER_DATES = 12, 4
 PIXELS_A_VIEW = 48
@@ -43,13 +43,7 @@ class Sampler:
 
     def __init__(self, sources: Sequence[Source], config: KgvsfConfig, *, augment: bool) -> None:
         self.config, self.augment = config, augment
-        self.sites = [site for source in sources for site in source.sites]
-        shares = []
-        for source in sources:
-            sizes = np.sqrt([site.usable[..., 0].numel() for site in source.sites])
-            shares += list(source.weight * sizes / sizes.sum())
-        self.shares = np.array(shares) / sum(shares)
-        self.variables = [list(WEATHER_SCALES).index(name) for name in config.weather]
+        self.sites, self.shares = weighted_sites(sources)
 
     def batch(self, size: int, rng: np.random.Generator) -> Batch:
         samples: list[tuple[Tensor, ...]] = []
@@ -69,7 +63,11 @@ class Sampler:
 
     def _sample(self, site: Site, rng: np.random.Generator) -> tuple[Tensor, ...] | None:
         as_points = site.is_points or (self.augment and rng.random() < 0.25)
-        counts, usable = self._points(site, rng) if as_points else self._crop(site, rng)
+        counts, usable = (
+            patchwork(site, self.config.view // PATCH, rng)
+            if as_points
+            else crop(site, self.config.view, rng, turn=self.augment)
+        )
         chosen = _choose_dates(site.days.numpy(), usable.sum((0, 1)), rng)
         if chosen is None:
             return None
@@ -83,7 +81,9 @@ class Sampler:
         places = np.stack([rows, columns])[:, rng.permutation(len(rows))[:PIXELS_A_VIEW]]
 
         days, has_band = site.days.numpy()[dates], site.has_band.numpy().copy()
-        weather = self._weather(site, int(days[-1]))
+        weather = site.weather_on(
+            days[-1] - WEATHER_BEFORE + np.arange(WEATHER_DAYS), self.config.weather
+        )
         if self.augment:
             days = days + round(rng.normal(0, 7))
             _vary(values, has_band, weather, rng, composites=site.is_points)
@@ -97,29 +97,30 @@ class Sampler:
         )  # fmt: skip
         return tuple(torch.as_tensor(array) for array in arrays)
 
-    def _points(self, site: Site, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """One pixel series for each patch."""
-        across = self.config.view // PATCH
-        where = tuple(rng.integers(size, size=(across, across)) for size in site.usable.shape[:2])
-        return site.counts.numpy()[where], site.usable.numpy()[where]
 
-    def _crop(self, site: Site, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        side = self.config.view
-        top, left = (rng.integers(max(1, size - side + 1)) for size in site.usable.shape[:2])
-        turns = int(rng.integers(4)) if self.augment else 0
+def patchwork(site: Site, across: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Counts and usable pixels of a square of random pixel series, one for each patch."""
+    where = tuple(rng.integers(size, size=(across, across)) for size in site.usable.shape[:2])
+    return site.counts.numpy()[where], site.usable.numpy()[where]
 
-        def cut(values: np.ndarray) -> np.ndarray:
-            part = np.rot90(values[top : top + side, left : left + side], turns)
-            missing = [(0, side - size) for size in part.shape[:2]]
-            return np.pad(part, missing + [(0, 0)] * (part.ndim - 2)) if np.any(missing) else part
 
-        return cut(site.counts.numpy()), cut(site.usable.numpy())
+def crop(
+    site: Site, side: int, rng: np.random.Generator, *, turn: bool, mirror: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
+    """Counts and usable pixels of a random square. A small site is padded, or mirrored."""
+    top, left = (rng.integers(max(1, size - side + 1)) for size in site.usable.shape[:2])
+    turns = int(rng.integers(4)) if turn else 0
 
-    def _weather(self, site: Site, day: int) -> np.ndarray:
-        index = np.arange(WEATHER_DAYS) + day - WEATHER_BEFORE - int(site.weather_start)
-        weather = site.weather.numpy().take(index, 0, mode="clip")[:, self.variables]
-        weather[(index < 0) | (index >= len(site.weather))] = np.nan
-        return weather
+    def cut(values: np.ndarray) -> np.ndarray:
+        part = np.rot90(values[top : top + side, left : left + side], turns)
+        missing = [(0, side - size) for size in part.shape[:2]] + [(0, 0)] * (part.ndim - 2)
+        return (
+            np.pad(part, missing, "symmetric" if mirror else "constant")
+            if np.any(missing)
+            else part
+        )
+
+    return cut(site.counts.numpy()), cut(site.usable.numpy())
 
 
 def _choose_dates(

@@ -18,7 +18,7 @@
     <rasterrenderer type="multibandcolor" opacity="1" alphaBand="-1"{% for name, band in channels.items() %} {{ name }}Band="{{ band + 1 }}"{% endfor %}>
     {% for name in channels %}
       <{{ name }}ContrastEnhancement>
-        <minValue>0</minValue><maxValue>{{ white }}</maxValue><algorithm>StretchToMinimumMaximum</algorithm>
+        <minValue>{{ black }}</minValue><maxValue>{{ white }}</maxValue><algorithm>StretchToMinimumMaximum</algorithm>
       </{{ name }}ContrastEnhancement>
     {% endfor %}
     </rasterrenderer>

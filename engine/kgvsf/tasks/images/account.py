@@ -15,9 +15,9 @@ from kgvsf.outputs.delivery import Delivery
 from kgvsf.outputs.report import Picture, Report, Table
 from kgvsf.outputs.styles import true_colour
 from kgvsf.progress import Progress
-from kgvsf.sources.cube import tiles
+from kgvsf.sources.cube import CHIP, tiles
 from kgvsf.tasks.images.fit import ImageFit, Source
-from kgvsf.tasks.images.layers import CHIP, Tally, credits_of
+from kgvsf.tasks.images.layers import Tally, credits_of
 
 ERROR_NAMES = ("baseline", "anchor", "network", "result")
 SOURCE_COLOURS = np.array([(40, 40, 40), (27, 158, 119), (230, 161, 23)], np.uint8)
@@ -47,7 +47,6 @@ def summarise(fit: ImageFit, tally: Tally, *, with_pictures: bool = True) -> Sum
         if fit.trials.gap.before and fit.trials.gap.after
         else "repeating the last clear image"
     )
-    shares = plan.survey.share(plan.dates)
     facts = {
         "date": iso(plan.day),
         "observed_share": tally.share(Source.OBSERVED),
@@ -65,11 +64,7 @@ def summarise(fit: ImageFit, tally: Tally, *, with_pictures: bool = True) -> Sum
             **mean_scores(scores),
             "dates": [asdict(score) | {"day": iso(score.day)} for score in scores],
         },
-        "scenes": [
-            {"date": iso(fit.cube.days[date]), "clear_share": round(share, 3), "names": names}
-            for date, share in zip(plan.dates, shares.tolist(), strict=True)
-            for names in [fit.cube.acquisitions[date].scenes]
-        ],
+        "scenes": plan.survey.scenes(plan.dates),
     }
     notes, pictures = _notes(fit, facts, partly), _pictures(fit, tally) if with_pictures else []
     return Summary(
@@ -89,10 +84,16 @@ def mean_scores(scores: Sequence[Score]) -> dict[str, float]:
 def verdict(scores: Sequence[Score], baseline: str) -> str:
     dates = len({score.day for score in scores})
     if dates < MIN_TRIALS:
-        return "Too little history to measure the error here: the intervals use the shipped calibration."
+        return (
+            "Too little history to measure the error here: the intervals use the shipped "
+            "calibration."
+        )
     means = mean_scores(scores)
     gain = 1 - (means["result_mae"] + 1e-9) / (means["baseline_mae"] + 1e-9)
-    return f"{abs(gain):.0%} {'lower' if gain >= 0 else 'higher'} error than {baseline} on {dates} hidden dates here."
+    return (
+        f"{abs(gain):.0%} {'lower' if gain >= 0 else 'higher'} error than {baseline} on "
+        f"{dates} hidden dates here."
+    )
 
 
 def score_table(title: str, scores: Sequence[Score], baseline: str) -> Table:
@@ -141,10 +142,7 @@ def write_account(
         ],
         credits,
     )
-    delivery.stage(".html", "report").write_text(report.html(), "utf-8")
-    delivery.results["verdict"] = report.verdict
-    closing = {"verdict": report.verdict, "warnings": progress.warnings, "credits": credits}
-    delivery.write_provenance(last.facts | extra_facts | closing)
+    delivery.write_report(report, last.facts | extra_facts)
 
 
 def _notes(fit: ImageFit, facts: dict[str, Any], partly: bool) -> list[str]:
@@ -152,20 +150,23 @@ def _notes(fit: ImageFit, facts: dict[str, Any], partly: bool) -> list[str]:
     notes = [
         f"{facts['date']}: {facts['observed_share']:.0%} of the area is observed and "
         f"{facts['modelled_share']:.0%} is modelled. The quality layer marks each pixel.",
-        f"The blend gives the network {blend.network:.0%} against the anchor; where a pixel has the "
+        f"The blend gives the network {blend.network:.0%} against the anchor; where a pixel "
+        "has the "
         f"same season of another year, that gets {blend.seasonal:.0%}.",
     ]
     if fit.trials.gap.before:
         notes.append(f"The last good image before this day is {fit.trials.gap.before} days older.")
     if facts["screened_out_share"] >= 0.005:
         notes.append(
-            f"Screening replaced {facts['screened_out_share']:.0%} that the cloud mask had let through."
+            f"Screening replaced {facts['screened_out_share']:.0%} that the cloud mask had let "
+            "through."
         )
     if partly:
         notes.append("The backtest hid part of each date, as cloud does on this one.")
     if lead and outlook.lead:
         notes.append(
-            f"The backtest had observed weather for the {min(lead, outlook.lead)} days in which this "
+            f"The backtest had observed weather for the {min(lead, outlook.lead)} days in which "
+            "this "
             "run has given or forecast weather, so its score is an upper bound."
         )
     if facts["weather"]["members"] > 1:

@@ -9,6 +9,7 @@ import torch
 
 from kgvsf.days import day_number, iso
 from kgvsf.home import adapted_folder
+from kgvsf.models.image_model import ImageModel
 from kgvsf.models.store import StoredModel, load_model
 from kgvsf.progress import Progress
 from kgvsf.request import Request
@@ -36,21 +37,21 @@ def choose_model(
     day: int,
     device: torch.device,
     progress: Progress,
-) -> StoredModel:
+) -> StoredModel[ImageModel]:
     as_of = day_number(request.as_of)
     if request.model:
-        model = load_model(request.model, device)
+        model = load_model(ImageModel, request.model, device)
         if model.last_training_day <= as_of:
             return model
         progress.warn(
             f"Using the shipped model: {request.model.name} has seen imagery up to "
             f"{iso(model.last_training_day)}, which is after as_of."
         )
-        return load_model(None, device)
+        return load_model(ImageModel, None, device)
     for folder in sorted((adapted_folder() / grid_key(cube)).glob("????-??-??_*"), reverse=True):
         if not (folder / "kgvsf.json").exists():
             continue
-        model = load_model(folder, device)
+        model = load_model(ImageModel, folder, device)
         about = model.card["adaptation"]
         probed = [day_number(date.fromisoformat(text)) for text in about["fingerprint_dates"]]
         # Within its training period no date would be left to backtest it on.
@@ -58,4 +59,4 @@ def choose_model(
         if in_time and fingerprint(imagery, probed) == about["fingerprint"]:
             progress.info(f"Using the model adapted to this area on {about['as_of']}.")
             return model
-    return load_model(None, device)
+    return load_model(ImageModel, None, device)

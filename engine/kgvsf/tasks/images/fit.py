@@ -15,6 +15,7 @@ from kgvsf.bands import REFLECTANCE_SCALE, Sky, ndvi_of, slot_of
 from kgvsf.models import join as joining
 from kgvsf.models.estimator import Estimates, Estimator
 from kgvsf.models.filters import dilate
+from kgvsf.models.image_model import ImageModel
 from kgvsf.models.series import Pixels, Series
 from kgvsf.models.store import StoredModel
 from kgvsf.progress import Progress
@@ -27,6 +28,7 @@ from kgvsf.tasks.images.plan import Plan
 
 BACKTEST_BLOCKS, JOIN_BLOCKS = 4, 12
 ENOUGH_TRIALS = 6
+CHANGE_DAYS = 5
 MAX_VALUE = np.iinfo(np.uint16).max
 
 
@@ -40,16 +42,23 @@ class Source(IntEnum):
 class Chip:
     """Layers of one window; images are (band, y, x), reflectance x 10000."""
 
+    screened_out: NDArray[np.bool_]  # clear by the delivered mask, but not by screening
     image: NDArray[np.uint16]
     error: NDArray[np.uint16]  # half-width of the 90% interval
     source: NDArray[np.uint16]
     age: NDArray[np.uint16]
-    screened_out: NDArray[np.bool_]  # clear by the delivered mask, but not by screening
+    earlier: NDArray[np.uint16]  # the last observation at least `CHANGE_DAYS` before, or 0
+    earlier_age: NDArray[np.uint16]
 
 
 class ImageFit:
     def __init__(
-        self, plan: Plan, model: StoredModel, outlook: Outlook, method: str, progress: Progress
+        self,
+        plan: Plan,
+        model: StoredModel[ImageModel],
+        outlook: Outlook,
+        method: str,
+        progress: Progress,
     ) -> None:
         self.plan, self.model, self.outlook = plan, model, outlook
         self.cube, self.device = plan.survey.cube, next(model.network.parameters()).device
@@ -101,6 +110,13 @@ class ImageFit:
             self._observed(delivered.crop(within(context, read)), Sky.UNKNOWN) & ~observed
         )
 
+        ages = torch.where(
+            series.usable[0] & (stack.days <= self.plan.day - CHANGE_DAYS),
+            (self.plan.day - stack.days).short(),
+            32_767,
+        )
+        earlier_age, latest = ages.min(-1)
+        earlier = stack.counts.gather(0, latest.expand(1, 6, -1, -1))[0] * (earlier_age < 32_767)
         chips = []
         for members in ensembles:
             image = stack.counts[self._target or 0].permute(1, 2, 0) * observed[..., None].float()
@@ -111,14 +127,19 @@ class ImageFit:
                 error[hidden] = (half_width * REFLECTANCE_SCALE).ceil()
             source = Source.OBSERVED * observed + Source.MODELLED * hidden
             slots, part = [slot_of(band) for band in self.cube.bands], within(window, context)
-            layers = image.permute(2, 0, 1)[slots], error.permute(2, 0, 1)[slots], source, age
+            layers = (
+                image.permute(2, 0, 1)[slots],
+                error.permute(2, 0, 1)[slots],
+                source,
+                age,
+                earlier[slots],
+                earlier_age,
+            )
             arrays = [
-                layer[..., *part].clamp_max(MAX_VALUE).cpu().numpy().astype(np.uint16)
+                layer[..., *part].int().clamp_max(MAX_VALUE).cpu().numpy().astype(np.uint16)
                 for layer in layers
             ]
-            chips.append(
-                Chip(arrays[0], arrays[1], arrays[2], arrays[3], screened_out[part].cpu().numpy())
-            )
+            chips.append(Chip(screened_out[part].cpu().numpy(), *arrays))
         return chips
 
     def _model(

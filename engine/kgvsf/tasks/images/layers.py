@@ -1,12 +1,11 @@
 """Predict a fitted image chip by chip into its GeoTIFFs, keeping what the report needs."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
-from odc.geo.geobox import GeoBox
 
 from kgvsf.bands import REFLECTANCE_SCALE, has_ndvi, ndvi_of
 from kgvsf.days import Period, iso
@@ -14,15 +13,14 @@ from kgvsf.errors import InputError, NoImageryError
 from kgvsf.outputs import styles
 from kgvsf.outputs.credits import data_credits
 from kgvsf.outputs.delivery import Delivery
-from kgvsf.outputs.geotiff import RasterSpec, RasterWriter, geotiff
+from kgvsf.outputs.geotiff import RasterSpec, RasterWriter, styled
+from kgvsf.outputs.reading import THUMBNAIL
 from kgvsf.progress import Progress
-from kgvsf.sources.area import Area
-from kgvsf.sources.cube import Cube, Window, tiles
+from kgvsf.request import ImageRequest
+from kgvsf.sources.area import Area, pixels_in
+from kgvsf.sources.cube import CHIP, Window, tiles
 from kgvsf.sources.weather import Weather
 from kgvsf.tasks.images.fit import Chip, ImageFit, Source
-
-CHIP = 512
-THUMBNAIL = 400
 
 
 @dataclass
@@ -62,19 +60,11 @@ def credits_of(fit: ImageFit) -> list[str]:
     return data_credits(fit.cube.days[fit.plan.dates], fit.cube.credits, fit.outlook.known.credits)
 
 
-@contextmanager
-def styled(
-    delivery: Delivery,
-    ending: str | None,
-    role: str | None,
-    grid: GeoBox,
-    spec: RasterSpec,
-    style: str,
-) -> Iterator[RasterWriter]:
-    """A GeoTIFF, `NAME` plus `ending` plus `.tif`, with its QGIS style beside it."""
-    delivery.stage(f"{ending or ''}.qml").write_text(style, "utf-8")
-    with geotiff(delivery.stage(ending and f"{ending}.tif", role), grid, spec) as writer:
-        yield writer
+def wants_ndvi(request: ImageRequest, fit: ImageFit) -> bool:
+    """On request, and for the rows of parcels."""
+    if request.ndvi and not has_ndvi(fit.cube.bands):
+        raise InputError("NDVI needs B04, and B8A or B08, which this imagery lacks. Turn ndvi off.")
+    return request.ndvi or (bool(request.parcels) and has_ndvi(fit.cube.bands))
 
 
 @contextmanager
@@ -82,8 +72,6 @@ def ndvi_layer(
     delivery: Delivery, fit: ImageFit, periods: Sequence[Period]
 ) -> Iterator[RasterWriter]:
     """A band for each period."""
-    if not has_ndvi(fit.cube.bands):
-        raise InputError("NDVI needs B04, and B8A or B08, which this imagery lacks. Turn ndvi off.")
     tags = {
         "CREDITS": "; ".join(credits_of(fit)),
         "NOTE": "The quality raster marks modelled pixels",
@@ -103,6 +91,7 @@ def write_image(
     period: Period | None = None,
     ndvi: tuple[RasterWriter, int] | None = None,
     scenario: Sequence[Weather] | None = None,
+    is_main: bool = True,
 ) -> Tally:
     """The image and its quality; with `period`, as one dated member of a series.
 
@@ -117,8 +106,9 @@ def write_image(
         image, quality, *difference = (
             files.enter_context(layer) for layer in _layers(fit, delivery, period, bool(scenario))
         )
+        change = files.enter_context(_change_layer(fit, delivery)) if ndvi and is_main else None
         for window in progress.track(f"Image of {iso(fit.plan.day)}", tiles(cube.whole, CHIP)):
-            inside = _inside(area, cube, window)
+            inside = pixels_in(area, cube.grid[window])
             if not inside.any():
                 continue
             chip, *usual = (
@@ -131,13 +121,18 @@ def write_image(
             tally.add(window, chip, inside, index)
             if ndvi:
                 ndvi[0].write(window, index, ndvi[1])
+            if change:
+                since = index - ndvi_of(chip.earlier, cube.bands)
+                change.write(window, np.stack([since, chip.earlier_age + 0 * since]))
             if scenario:
                 difference[0].write(window, _difference(chip, usual[0], cube.bands))
     _check_coverage(tally, fit.plan.day, progress)
     return tally
 
 
-def _layers(fit: ImageFit, delivery: Delivery, period: Period | None, scenario: bool) -> Iterator:  # type: ignore[type-arg]
+def _layers(
+    fit: ImageFit, delivery: Delivery, period: Period | None, scenario: bool
+) -> Iterator[AbstractContextManager[RasterWriter]]:
     bands, grid, day = fit.cube.bands, fit.cube.grid, iso(fit.plan.day)
     kind = "scenario" if scenario else "forecast" if fit.plan.lead else "cloud fill"
     tags = {"DATE": day, "PRODUCT": kind, "CREDITS": "; ".join(credits_of(fit))}
@@ -164,9 +159,15 @@ def _layers(fit: ImageFit, delivery: Delivery, period: Period | None, scenario: 
         )
 
 
-def _inside(area: Area | None, cube: Cube, window: Window) -> NDArray[np.bool_]:
-    grid = cube.grid[window]
-    return area.covers(grid) if area else np.ones(grid.shape.yx, bool)
+def _change_layer(fit: ImageFit, delivery: Delivery) -> AbstractContextManager[RasterWriter]:
+    tags = {
+        "DATE": iso(fit.plan.day),
+        "NOTE": "NDVI less that of the pixel's last earlier observation",
+    }
+    spec = RasterSpec(["ndvi_change", "days"], "float32", np.nan, tags=tags)
+    return styled(
+        delivery, ".change", "change", fit.cube.grid, spec, styles.band_style(styles.NDVI_CHANGE)
+    )
 
 
 def _masked(chip: Chip, inside: NDArray[np.bool_]) -> Chip:
@@ -187,5 +188,6 @@ def _check_coverage(tally: Tally, day: int, progress: Progress) -> None:
         )
     if tally.pixels[Source.NONE]:
         progress.warn(
-            f"{tally.pixels[Source.NONE]} pixels of {iso(day)} were never seen clear, and have no data."
+            f"{tally.pixels[Source.NONE]} pixels of {iso(day)} were never seen clear, and have "
+            "no data."
         )

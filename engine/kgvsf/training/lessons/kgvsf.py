@@ -1,15 +1,30 @@
 """What KG-VSF learns: masked reconstruction first, then forecasting and the anchored head."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from kgvsf.bands import REFLECTANCE_SCALE
 from kgvsf.models.anchor import temporal_anchor
 from kgvsf.models.image_model import ImageModel, context_at
-from kgvsf.models.kgvsf import WEATHER_BEFORE, masked_mse, to_patches, uniform_mask
-from kgvsf.training.samples import Batch
+from kgvsf.models.kgvsf import PRESETS, WEATHER_BEFORE, masked_mse, to_patches, uniform_mask
+from kgvsf.training.pretrain import Budget, Lesson, Run
+from kgvsf.training.samples import Batch, Sampler
 
 MASK_RATIO = 0.5
+# `paper`: 800 epochs of 50,000 series, the first 500 in phase 1.
+BUDGETS = {"paper": Budget(312_500, 128, 1e-4), "small": Budget(6000, 32, 2e-3)}
+PHASE_1_SHARE = {"paper": 5 / 8, "small": 0.1}
+
+
+def lesson(run: Run) -> Lesson:
+    sampler = Sampler(run.sources, PRESETS[run.preset], augment=True)
+
+    def losses(model: ImageModel, step: int, rng: np.random.Generator) -> dict[str, Tensor]:
+        objective = reconstruction if step < PHASE_1_SHARE[run.preset] * run.steps else forecasting
+        return objective(model, sampler.batch(run.batch, rng).to(run.device))
+
+    return Lesson(ImageModel(PRESETS[run.preset]), losses)
 
 
 def reconstruction(model: ImageModel, batch: Batch) -> dict[str, Tensor]:

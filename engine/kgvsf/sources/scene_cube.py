@@ -1,4 +1,4 @@
-"""Scenes of a catalogue as one cube: one grid, one observation a pass, the offset removed."""
+"""Scenes as one cube: one grid, one observation a pass, the offset removed."""
 
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -12,35 +12,29 @@ from odc.geo.geobox import GeoBox
 
 from kgvsf.bands import Sky, sky_from_scl
 from kgvsf.progress import Progress
-from kgvsf.sources.cache import Cache
 from kgvsf.sources.cube import Cube, Window, window_shape
-from kgvsf.sources.remote_raster import RemoteRaster, Signer
+from kgvsf.sources.raster import Raster
 from kgvsf.sources.scenes import Scene, group_passes
 
-THREADS = 24
 OFFSET = 1000
 Result = TypeVar("Result")
 
 
-class RemoteCube(Cube):
+class SceneCube(Cube):
     def __init__(
         self,
         grid: GeoBox,
         bands: tuple[str, ...],
         scenes: Sequence[Scene],
-        signers: Mapping[str, Signer],
+        rasters: Mapping[str, Raster],
+        threads: int,
         progress: Progress,
     ) -> None:
         self.grid, self.bands, self._progress = grid, bands, progress
         passes = group_passes(scenes, grid.crs.epsg or 0)  # type: ignore[union-attr]
         self.acquisitions = [acquisition for acquisition, _ in passes]
         self._scenes = [group for _, group in passes]
-        self._cache, self._pool = Cache("imagery"), ThreadPoolExecutor(THREADS)
-        self._rasters = {
-            href: RemoteRaster(href, signers[scene.catalogue], self._cache, progress)
-            for scene in scenes
-            for href in scene.assets.values()
-        }
+        self._rasters, self._pool = rasters, ThreadPoolExecutor(threads)
         self._offsets: dict[Scene, int | None] = {}
 
     def read_sky(self, dates: Sequence[int], window: Window) -> NDArray[np.uint8]:
@@ -61,7 +55,7 @@ class RemoteCube(Cube):
                 np.copyto(image, shifted, "unsafe", where=own & (stored > 0))
 
         self._all(
-            "Downloading imagery",
+            "Reading imagery",
             [
                 partial(fill, image, band, parts)
                 for images, (_, parts) in zip(counts, merged, strict=True)
@@ -73,7 +67,6 @@ class RemoteCube(Cube):
 
     def close(self) -> None:
         self._pool.shutdown(wait=False, cancel_futures=True)
-        self._cache.trim()
 
     def _all(self, stage: str, calls: list[Callable[[], Result]]) -> list[Result]:
         futures = [self._pool.submit(call) for call in calls]
@@ -142,29 +135,14 @@ class RemoteCube(Cube):
             plants = images[0, ::4, ::4][scl[::4, ::4] == 4]
             if plants.size >= 50 and (plants == 1).mean() > 0.5:
                 self._progress.warn(
-                    f"Vegetation has negative reflectance on {self.acquisitions[date].time.date()}: "
+                    "Vegetation has negative reflectance on "
+                    f"{self.acquisitions[date].time.date()}: "
                     "the catalogue may declare an offset that it has already removed."
                 )
 
     def _layer(self, scene: Scene, layer: str, window: Window) -> NDArray[Any]:
-        """The nearest stored pixel to each of the window's, and 0 beyond the scene."""
         raster = self._rasters[scene.assets[layer]]
-        layout = raster.layout
-        x, y = _centres(self.grid[window], layout.crs)
-        rows = np.floor((y - layout.transform.f) / layout.transform.e).astype(np.int32)
-        columns = np.floor((x - layout.transform.c) / layout.transform.a).astype(np.int32)
-        down, across = (
-            slice(max(0, int(index.min())), min(size, int(index.max()) + 1))
-            for index, size in zip((rows, columns), layout.shape, strict=True)
-        )
-        if min(window_shape((down, across))) <= 0:
-            return np.zeros(window_shape(window), layout.dtype)
-        framed = np.pad(raster.read((down, across)), 1)
-        rows = (rows - down.start + 1).clip(0, framed.shape[0] - 1)
-        columns = (columns - across.start + 1).clip(0, framed.shape[1] - 1)
-        if rows.shape[1] == 1 and columns.shape[0] == 1:
-            return framed.take(rows[:, 0], 0).take(columns[0], 1)
-        return framed[rows, columns]
+        return raster.sample(*_centres(self.grid[window], raster.layout.crs))
 
 
 @lru_cache(4)

@@ -1,0 +1,115 @@
+"""Features with their attributes, from a vector file or from GeoJSON."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyproj
+import shapely
+from shapely.geometry import shape
+
+from kgvsf.errors import InputError
+
+MAX_FEATURES = 200_000
+
+
+@dataclass(frozen=True)
+class Features:
+    geometries: np.ndarray  # valid, two-dimensional, possibly empty
+    crs: pyproj.CRS
+    columns: dict[str, list[Any]]  # None where a value is missing
+    ids: list[Any]  # as QGIS shows them
+    name: str  # for messages
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __getitem__(self, kept: list[int]) -> "Features":
+        columns = {name: [values[index] for index in kept] for name, values in self.columns.items()}
+        return Features(
+            self.geometries[kept], self.crs, columns, [self.ids[index] for index in kept], self.name
+        )
+
+    def to(self, crs: Any) -> np.ndarray:
+        transformer = pyproj.Transformer.from_crs(self.crs, crs, always_xy=True)
+        return shapely.transform(self.geometries, transformer.transform, interleaved=False)
+
+    def column(self, name: str | None, field: str) -> list[Any]:
+        """The attribute `name`, in any letter case, or the only one; `field` asked for it."""
+        wanted = [c for c in self.columns if c == name] or [
+            c for c in self.columns if name is None or c.casefold() == name.strip().casefold()
+        ]
+        if len(wanted) != 1:
+            cause = f"has no attribute '{name}'" if name else "has no single attribute to take"
+            raise InputError(
+                f"{self.name} {cause}. Set {field} to one of: "
+                f"{', '.join(self.columns) or '(it has none)'}."
+            )
+        return self.columns[wanted[0]]
+
+
+def read_features(source: dict[str, Any] | Path, crs_name: str = "EPSG:4326") -> Features:
+    found = _from_file(source) if isinstance(source, Path) else _from_geojson(source, crs_name)
+    shapes = np.where(shapely.is_missing(found.geometries), shapely.Polygon(), found.geometries)
+    valid = shapely.make_valid(shapely.force_2d(shapes), method="structure", keep_collapsed=False)
+    return Features(valid, found.crs, found.columns, found.ids, found.name)
+
+
+def named_crs(name: str) -> pyproj.CRS:
+    try:
+        return pyproj.CRS.from_user_input(name)
+    except pyproj.exceptions.CRSError as error:
+        raise InputError(f"The CRS '{name[:60]}' is unknown. Give an EPSG code.") from error
+
+
+def _from_geojson(data: dict[str, Any], crs_name: str) -> Features:
+    try:
+        items = data.get("features", [data])
+        shapes = [(geometry := item.get("geometry", item)) and shape(geometry) for item in items]
+        rows = [item.get("properties") or {} for item in items]
+        columns = {
+            name: [row.get(name) for row in rows] for name in {n: 0 for row in rows for n in row}
+        }
+        ids = [item.get("id", number) for number, item in enumerate(items)]
+        named = (data.get("crs") or {}).get("properties", {}).get("name", crs_name)
+        return Features(np.array(shapes, object), named_crs(named), columns, ids, "The layer")
+    except (AttributeError, KeyError, TypeError, ValueError, shapely.errors.ShapelyError) as error:
+        raise InputError(f"The layer is not valid GeoJSON ({error}). Export it again.") from error
+
+
+def _from_file(path: Path) -> Features:
+    import pyogrio
+
+    if not path.exists():
+        raise InputError(f"There is no file {path}. Check the path.")
+    try:
+        layers = [name for name, kind in pyogrio.list_layers(path) if kind]
+        if len(layers) != 1:
+            raise InputError(
+                f"{path} has {len(layers)} layers with shapes. Export the one you mean."
+            )
+        about, ids, shapes, fields = pyogrio.raw.read(
+            path,
+            layers[0],
+            return_fids=True,
+            datetime_as_string=True,
+            max_features=MAX_FEATURES + 1,
+        )
+    except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
+        raise InputError(
+            f"Cannot read {path} as a vector file. Export it as a GeoPackage."
+        ) from error
+    if len(ids) > MAX_FEATURES:
+        raise InputError(f"{path} has over {MAX_FEATURES} features, which is the limit. Split it.")
+    if not about["crs"]:
+        raise InputError(f"{path} has no CRS. Assign one in QGIS and export it again.")
+    columns = {
+        name: [
+            None if value != value else int(value) if "int" in kind else value
+            for value in values.tolist()
+        ]
+        for name, kind, values in zip(about["fields"], about["dtypes"], fields, strict=True)
+    }
+    geometries = shapely.from_wkb(shapes, on_invalid="fix")
+    return Features(geometries, named_crs(about["crs"]), columns, ids.tolist(), path.name)

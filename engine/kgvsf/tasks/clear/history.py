@@ -1,0 +1,30 @@
+"""How cloudy each past pass was, over the area itself."""
+
+import numpy as np
+import torch
+
+from kgvsf.bands import Sky
+from kgvsf.screening.stack import Stack
+from kgvsf.sources.survey import Survey
+
+SCREENED_BLOCKS = 4
+
+
+def cloud_history(survey: Survey, device: torch.device) -> tuple[np.ndarray, np.ndarray]:
+    """Each pass's coverage of the area, and the cloudy share of what it covers.
+
+    Masks are enough. Bands are read only if there is no mask, to screen a sample of them.
+    """
+    dates = range(len(survey.cube.days))
+    shares = survey.state_shares(dates)
+    coverage = 1 - shares[:, Sky.NO_DATA]
+    judged = coverage - shares[:, Sky.UNKNOWN]
+    if not survey.cube.bands or judged.sum() >= shares[:, Sky.UNKNOWN].sum():
+        # Beside a mask, `unknown` is how a cube marks what lay outside the swath.
+        return judged.round(6), shares[:, Sky.CLOUD] / np.maximum(judged, 1e-9)
+    sky = Stack.read_sample(survey, dates, survey.blocks[:SCREENED_BLOCKS], device).screened().sky
+    covered = (sky != Sky.NO_DATA).sum((1, 2))
+    share = covered / covered.max().clamp_min(1)
+    return share.cpu().numpy(), (
+        (sky == Sky.CLOUD).sum((1, 2)) / covered.clamp_min(1)
+    ).cpu().numpy()

@@ -1,0 +1,1 @@
+"""What the crop map, embeddings and field regression share."""

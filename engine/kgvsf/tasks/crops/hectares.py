@@ -1,0 +1,48 @@
+"""Error-adjusted areas from a stratified random sample (Olofsson et al. 2014, equations 9 and 10)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyproj
+from odc.geo.geobox import GeoBox
+
+Z_95 = 1.96
+
+
+@dataclass(frozen=True)
+class Adjusted:
+    hectares: np.ndarray
+    half_width: np.ndarray  # of the 95% interval
+    accuracy: float
+
+
+def adjusted_areas(mapped_hectares: np.ndarray, counts: np.ndarray) -> Adjusted:
+    """`counts` is (map class, reference class); reference classes may go on beyond the map's.
+
+    Every map class with any area needs two sample points.
+    """
+    sampled = counts.sum(1, keepdims=True)
+    share, weight = counts / np.maximum(sampled, 1), mapped_hectares[:, None]
+    variance = (weight**2 * share * (1 - share) / np.maximum(sampled - 1, 1)).sum(0)
+    return Adjusted(
+        (weight * share).sum(0),
+        Z_95 * np.sqrt(variance),
+        float(np.trace(weight * share) / weight.sum()),
+    )
+
+
+def pixel_hectares(grid: GeoBox) -> float:
+    """On the ellipsoid, whatever the grid's projection does to areas."""
+    outline = grid.extent.to_crs("EPSG:4326").geom
+    return (
+        abs(pyproj.Geod(ellps="WGS84").geometry_area_perimeter(outline)[0])
+        / (grid.width * grid.height)
+        / 1e4
+    )
+
+
+def allocate(pixels: np.ndarray, size: int) -> np.ndarray:
+    """Sample points for each class: half shared equally, half by area."""
+    present = pixels > 0
+    wanted = size / 2 * (present / present.sum() + pixels / pixels.sum())
+    return np.minimum(pixels, np.maximum(2, wanted.round())).astype(np.int64)

@@ -1,0 +1,1 @@
+"""One module for each network: its budgets, its batches and its losses."""
