@@ -76,11 +76,11 @@ class Engine(Process):
         self.last_used, self.busy = time.monotonic(), False
 
     def run(
-        self, request: Event, on_event: Callable[[Event], None], is_cancelled: Callable[[], bool]
+        self, message: Event, on_event: Callable[[Event], None], is_cancelled: Callable[[], bool]
     ) -> Event:
         job, give_up_at = uuid.uuid4().hex, None
         self.busy = True
-        self.send(json.dumps({"id": job, "request": request}))
+        self.send(json.dumps({"id": job, **message}))
         while True:
             if give_up_at is None and is_cancelled():
                 self.send(json.dumps({"id": job, "cancel": True}))
@@ -106,7 +106,8 @@ class Engine(Process):
             return {}
         if event.get("event") == "hello" and event.get("protocol") != PROTOCOL:
             raise EngineError(
-                f"Engine {event.get('version')} does not suit this plugin. Install matching versions."
+                f"Engine {event.get('version')} does not suit this plugin. Install matching "
+                "versions."
             )
         return event
 
@@ -119,7 +120,7 @@ _lock = threading.Lock()
 def run_job(
     program: Path,
     environment: dict[str, str],
-    request: Event,
+    message: Event,
     on_event: Callable[[Event], None],
     is_cancelled: Callable[[], bool],
 ) -> Event:
@@ -132,7 +133,7 @@ def run_job(
     engine = engine or Engine(program, environment)
     _running.add(engine)
     try:
-        return engine.run(request, on_event, is_cancelled)
+        return engine.run(message, on_event, is_cancelled)
     finally:
         _running.discard(engine)
         with _lock:

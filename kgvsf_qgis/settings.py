@@ -1,11 +1,17 @@
-"""What the engine needs from QGIS's settings: where it is, and the proxy."""
+"""What the engine needs from QGIS's settings: where it is, the proxy, and a stored key."""
 
 import os
 import shutil
 from pathlib import Path
 from urllib.parse import quote
 
-from qgis.core import QgsNetworkAccessManager, QgsSettings
+from qgis.core import (
+    QgsApplication,
+    QgsAuthMethodConfig,
+    QgsNetworkAccessManager,
+    QgsProcessingException,
+    QgsSettings,
+)
 from qgis.PyQt.QtNetwork import QNetworkProxy
 
 from .about import tr
@@ -29,6 +35,20 @@ def engine_program() -> Path:
         )
         raise EngineError(f"{cause} {remedy}")
     return Path(named).absolute()
+
+
+def stored_key(config_id: str) -> str | None:
+    """The password of an entry in QGIS's authentication store."""
+    if not config_id:
+        return None
+    _, config = QgsApplication.authManager().loadAuthenticationConfig(
+        config_id, QgsAuthMethodConfig(), True
+    )
+    if not config.config("password"):
+        raise QgsProcessingException(
+            tr("Cannot read the key. Store it as the password of a Basic authentication entry.")
+        )
+    return config.config("password")
 
 
 def proxy_variables() -> dict[str, str]:

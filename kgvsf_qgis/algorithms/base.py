@@ -11,6 +11,7 @@ from qgis.core import (
     QgsProcessingException,
     QgsProcessingOutputHtml,
     QgsProcessingOutputString,
+    QgsProcessingOutputVectorLayer,
     QgsProcessingParameterRasterDestination,
 )
 from qgis.PyQt.QtCore import QCoreApplication, QThread
@@ -20,8 +21,11 @@ from ..about import icon, tr
 from ..engine import EngineError, run_job
 from ..environment import clean_environment
 from ..layers import load_on_completion
-from ..settings import engine_program, proxy_variables
+from ..settings import engine_program, proxy_variables, stored_key
 from . import parameters
+from .fields import read_fields
+
+_BELOW = ("QUALITY", "CONFIDENCE")  # layers that explain the main one rather than add to it
 
 
 class EngineAlgorithm(QgsProcessingAlgorithm):
@@ -43,7 +47,18 @@ class EngineAlgorithm(QgsProcessingAlgorithm):
 
     def layers(self, request: dict[str, Any], result: dict[str, Any]) -> dict[str, str]:
         """Paths and names of the layers to load, bottom first."""
-        return {result["output"]: self.displayName()}
+        title = f"{self.displayName()} {request.get('date', '')[:10]}".strip()
+        extras = {
+            result[output.name().lower()]: (output.name(), f"{title}: {output.description()}")
+            for output in self.extra_outputs()
+            if output.type() in ("outputRaster", "outputVector") and output.name().lower() in result
+        }
+        main = {path: f"{title} {Path(path).stem[-10:]}" for path in result.get("series", [])}
+        below = {
+            path: label for path, (name, label) in extras.items() if name in _BELOW and not main
+        }
+        above = {path: label for path, (name, label) in extras.items() if name not in _BELOW}
+        return below | (main or {result["output"]: title}) | above
 
     def name(self) -> str:
         return self.task.replace("-", "")
@@ -60,11 +75,16 @@ class EngineAlgorithm(QgsProcessingAlgorithm):
         for output in self.extra_outputs():
             self.addOutput(output)
 
+    def prepareAlgorithm(self, values: dict[str, Any], context: Any, feedback: Any) -> bool:
+        # Unlocking the authentication store from the worker thread can hang.
+        self._key = stored_key(self.parameterAsString(values, "WEATHER_KEY", context))
+        return True
+
     def processAlgorithm(
         self, values: dict[str, Any], context: Any, feedback: Any
     ) -> dict[str, Any]:
         output = self.parameterAsOutputLayer(values, "OUTPUT", context)
-        request = parameters.read_fields(self, values, context)
+        request = read_fields(self, values, context)
         request |= {"task": self.task, "output": str(Path(output).absolute())}
         folders = [QgsApplication.prefixPath(), sys.prefix, os.environ.get("OSGEO4W_ROOT", "")]
         environment = clean_environment(os.environ, folders) | proxy_variables()
@@ -72,7 +92,7 @@ class EngineAlgorithm(QgsProcessingAlgorithm):
             result = run_job(
                 engine_program(),
                 environment,
-                request,
+                {"request": request, "weather_key": self._key},
                 _Relay(feedback),
                 lambda: _is_cancelled(feedback),
             )
@@ -82,10 +102,27 @@ class EngineAlgorithm(QgsProcessingAlgorithm):
             feedback.setProgress(100)
             if "verdict" in result:
                 feedback.pushInfo(result["verdict"])
-            load_on_completion(context, output, self.layers(request, result))
+            load_on_completion(
+                context, output, self.layers(request, result) if "output" in result else {}
+            )
             names = [definition.name() for definition in self.outputDefinitions()]
             return {name: result[name.lower()] for name in names if name.lower() in result}
         raise failure  # outside the handler, or QGIS prints the chain of tracebacks
+
+
+class ParcelAlgorithm(EngineAlgorithm):
+    """Given several polygons, it also returns them with a result each."""
+
+    def extra_outputs(self) -> list[Any]:
+        return [*super().extra_outputs(), QgsProcessingOutputVectorLayer("PARCELS", tr("Parcels"))]
+
+    def initAlgorithm(self, configuration: Any = None) -> None:
+        super().initAlgorithm(configuration)
+        self.addParameter(
+            parameters.advanced(
+                parameters.features("PARCELS", tr("Parcels to summarise within the area"))
+            )
+        )
 
 
 class _Relay:

@@ -1,6 +1,6 @@
 from typing import Any
 
-from qgis.core import QgsProcessingParameterFileDestination
+from qgis.core import QgsProcessingOutputString, QgsProcessingParameterFileDestination
 
 from ..about import tr
 from . import parameters
@@ -15,15 +15,15 @@ class Fetch(EngineAlgorithm):
 
     def shortHelpString(self) -> str:
         return tr(
-            "Saves an area's Sentinel-2 images, cloud masks and daily weather as one cube. The other "
+            "Saves an area's Sentinel-2 images, cloud masks and daily weather as one cube. The "
+            "other "
             "algorithms take the cube as their imagery, and then need no network.\n"
             "Example: fetch March to October before field work, and work offline there."
         )
 
     def inputs(self) -> list[Any]:
         return [
-            parameters.day("START", tr("From")),
-            parameters.day("END", tr("Until")),
+            *parameters.period(),
             *parameters.sources(),
         ]
 
@@ -31,4 +31,4 @@ class Fetch(EngineAlgorithm):
         return QgsProcessingParameterFileDestination("OUTPUT", tr("Cube"), "NetCDF (*.nc)")
 
     def extra_outputs(self) -> list[Any]:
-        return []
+        return [QgsProcessingOutputString("VERDICT", tr("The estimate of a dry run"))]

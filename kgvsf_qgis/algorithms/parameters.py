@@ -1,25 +1,23 @@
-"""Declare Processing parameters, and read them as the fields of a request."""
+"""Declare Processing parameters."""
 
-import json
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from qgis.core import (
     Qgis,
-    QgsFeatureRequest,
-    QgsProcessingException,
+    QgsProcessingParameterAuthConfig,
     QgsProcessingParameterBoolean,
     QgsProcessingParameterDateTime,
     QgsProcessingParameterEnum,
     QgsProcessingParameterExtent,
     QgsProcessingParameterFeatureSource,
+    QgsProcessingParameterField,
     QgsProcessingParameterFile,
+    QgsProcessingParameterMultipleLayers,
     QgsProcessingParameterNumber,
-    QgsProcessingParameters,
+    QgsProcessingParameterRasterLayer,
     QgsProcessingParameterString,
 )
-from qgis.PyQt.QtCore import Qt
 
 from ..about import tr
 
@@ -61,6 +59,20 @@ def path(name: str, label: str, *, folder: bool = False) -> Any:
     )
 
 
+def features(name: str, label: str, *, optional: bool = True) -> Any:
+    return QgsProcessingParameterFeatureSource(
+        name, label, [Qgis.ProcessingSourceType.VectorAnyGeometry], optional=optional
+    )
+
+
+def attribute(name: str, label: str, layer: str) -> Any:
+    return QgsProcessingParameterField(name, label, parentLayerParameterName=layer, optional=True)
+
+
+def raster(name: str, label: str) -> Any:
+    return QgsProcessingParameterRasterLayer(name, label, optional=True)
+
+
 def area() -> list[Any]:
     polygons = [Qgis.ProcessingSourceType.VectorPolygon]
     return [
@@ -71,12 +83,33 @@ def area() -> list[Any]:
     ]
 
 
+def period() -> list[Any]:
+    return [day("START", tr("From")), day("END", tr("Until"))]
+
+
 def sources() -> list[Any]:
-    return [
-        advanced(text("IMAGERY", tr("Imagery: auto, a STAC API URL or a cube (.nc)"), "auto")),
-        advanced(text("WEATHER", tr("Weather: auto, none or a CSV file"), "auto")),
-        advanced(day("AS_OF", tr("Use nothing observed after (default: today)"), optional=True)),
+    rasters = Qgis.ProcessingSourceType.Raster
+    rarely = [
+        text(
+            "IMAGERY",
+            tr("Imagery: auto, a STAC API URL, a cube (.nc) or a folder of scenes"),
+            "auto",
+        ),
+        QgsProcessingParameterMultipleLayers(
+            "FILES", tr("Or imagery as raster layers"), rasters, optional=True
+        ),
+        text("BANDS", tr("Bands of stacked files, such as B02,B03,B04,B8A,SCL")),
+        text("DATE_FORMAT", tr("Date in file names, such as %d-%m-%Y")),
+        text("SCALE", tr("Reflectance for one unit of the files")),
+        text("OFFSET", tr("Offset in the files: 0 or 1000")),
+        text("WEATHER", tr("Weather: auto, power, none or a CSV file"), "auto"),
+        QgsProcessingParameterAuthConfig(
+            "WEATHER_KEY", tr("Open-Meteo key (as a password)"), optional=True
+        ),
+        day("AS_OF", tr("Use nothing observed after (default: today)"), optional=True),
+        switch("DRY_RUN", tr("Only estimate download, disk and time")),
     ]
+    return list(map(advanced, rarely))
 
 
 def computing() -> list[Any]:
@@ -84,67 +117,3 @@ def computing() -> list[Any]:
         advanced(path("MODEL", tr("Model folder (default: the shipped model)"), folder=True)),
         advanced(choice("DEVICE", tr("Device"), ["auto", "cpu", "cuda", "mps"])),
     ]
-
-
-def read_fields(algorithm: Any, values: dict[str, Any], context: Any) -> dict[str, Any]:
-    """A parameter `LABEL_FIELD` is the field `label_field`; the engine checks the values."""
-    fields = _read_area(algorithm, values, context)
-    for definition in algorithm.parameterDefinitions():
-        name = definition.name()
-        if name not in ("EXTENT", "AOI") and not definition.isDestination():
-            fields[name.lower()] = _read(algorithm, definition, values, context)
-    return {name: value for name, value in fields.items() if value not in (None, "")}
-
-
-def _read(algorithm: Any, definition: Any, values: dict[str, Any], context: Any) -> Any:
-    name, kind = definition.name(), definition.type()
-    given = values.get(name)
-    if kind == "datetime":
-        if isinstance(given, str):  # passed on as typed, so that a bad one is refused, not ignored
-            return given
-        found = QgsProcessingParameters.parameterAsDate(definition, values, context)
-        return found.toString(Qt.DateFormat.ISODate)
-    if kind == "number":
-        return algorithm.parameterAsDouble(values, name, context)
-    if kind == "boolean":
-        return algorithm.parameterAsBoolean(values, name, context)
-    value = algorithm.parameterAsString(values, name, context).strip()
-    # A warm engine may have been started from another working folder.
-    is_file = kind != "enum" and Path(value).suffix and "://" not in value and Path(value).exists()
-    return str(Path(value).absolute()) if is_file or (value and kind == "file") else value
-
-
-def _read_area(algorithm: Any, values: dict[str, Any], context: Any) -> dict[str, Any]:
-    has_extent = values.get("EXTENT") is not None and values.get("EXTENT") != ""
-    polygons = algorithm.parameterAsSource(values, "AOI", context)
-    if polygons is not None and has_extent:
-        raise QgsProcessingException(
-            tr("There are two areas. Give the rectangle or the polygons, not both.")
-        )
-    if polygons is not None:
-        skip_checks = Qgis.ProcessingFeatureSourceFlag.SkipGeometryValidityChecks
-        request = QgsFeatureRequest().setNoAttributes()
-        shapes = [feature.geometry() for feature in polygons.getFeatures(request, skip_checks)]
-        for shape in shapes:
-            shape.convertToStraightSegment()
-        geometries = [json.loads(shape.asJson()) for shape in shapes if not shape.isEmpty()]
-        crs = _crs(polygons.sourceCrs(), tr("The polygon layer has no CRS. Assign one to it."))
-        return {"aoi": {"type": "GeometryCollection", "geometries": geometries}, "aoi_crs": crs}
-    if not has_extent:
-        return {}
-    box = algorithm.parameterAsExtent(values, "EXTENT", context)
-    crs = _crs(
-        algorithm.parameterAsExtentCrs(values, "EXTENT", context),
-        tr("The extent has no CRS. Add one, as in '3.0,3.1,50.8,50.9 [EPSG:4326]'."),
-    )
-    return {"aoi": [box.xMinimum(), box.yMinimum(), box.xMaximum(), box.yMaximum()], "aoi_crs": crs}
-
-
-def _crs(crs: Any, complaint: str) -> str:
-    if not crs.isValid():
-        raise QgsProcessingException(complaint)
-    return (
-        crs.authid()
-        if crs.authid().startswith("EPSG:")
-        else crs.toWkt(Qgis.CrsWktVariant.Preferred)
-    )
