@@ -7,6 +7,7 @@ import torch
 from kgvsf import InputError
 from kgvsf.backtest import weather_skill as skill
 from kgvsf.days import iso, today
+from kgvsf.models.image_model import ImageModel
 from kgvsf.models.store import load_model, save_model
 from kgvsf.sources.weather import Weather
 from tests.support import landscape
@@ -103,7 +104,7 @@ def test_a_live_forecast_uses_the_weather_forecast_and_then_past_years(services,
 
 
 def test_a_scenario_is_refused_where_weather_has_no_skill(film, forecast, tmp_path):
-    deaf = load_model(None, torch.device("cpu"))
+    deaf = load_model(ImageModel, None, torch.device("cpu"))
     network = type(deaf.network)(deaf.network.config)
     network.load_state_dict(deaf.network.state_dict())
     torch.nn.init.zeros_(network.kgvsf.weather_encoder.project.weight)

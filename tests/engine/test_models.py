@@ -33,7 +33,11 @@ def embeddings(model, images, weather):
 @pytest.mark.parametrize("preset", ["shipped", "paper"])
 def test_no_later_image_or_weather_changes_an_earlier_embedding(preset):
     torch.manual_seed(0)
-    model = load_model(None, CPU).network if preset == "shipped" else ImageModel(PRESETS[preset])
+    model = (
+        load_model(ImageModel, None, CPU).network
+        if preset == "shipped"
+        else ImageModel(PRESETS[preset])
+    )
     side = model.config.view
     images, weather = (
         torch.rand(1, side, side, 6, 6) / 3,
@@ -53,7 +57,7 @@ def test_no_later_image_or_weather_changes_an_earlier_embedding(preset):
 
 def test_an_earlier_image_reaches_later_embeddings():
     model, images, weather = (
-        load_model(None, CPU).network.kgvsf,
+        load_model(ImageModel, None, CPU).network.kgvsf,
         torch.rand(1, 32, 32, 6, 6),
         torch.rand(1, 70, 2),
     )
@@ -124,7 +128,7 @@ def test_a_bad_model_folder_gets_a_message(tmp_path, damage):
     else:
         weights.unlink()
     with pytest.raises(InputError, match="Cannot load the model"):
-        load_model(tmp_path, CPU)
+        load_model(ImageModel, tmp_path, CPU)
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine where CUDA cannot run")

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from kgvsf import InputError, Progress
 from kgvsf.days import day_number, today
-from kgvsf.models.kgvsf import WEATHER_SCALES
+from kgvsf.models.weather_encoder import WEATHER_SCALES
 from kgvsf.request import parse_request
 from kgvsf.sources.outlook import Outlook, load_outlook
 from kgvsf.sources.weather import Weather
@@ -143,3 +143,34 @@ def test_gaps_and_lone_outliers_are_named_and_stay_missing(tmp_path):
         "weather.csv has no precip_mm for 2021-03-02, 2021-03-03.",
         "weather.csv: ignored an implausible tmax_c on 2021-03-02.",
     ]
+
+
+OPEN_METEO_DOWNLOAD = """latitude,longitude,elevation,utc_offset_seconds,timezone,timezone_abbreviation
+50.8,3.0,20.0,0,GMT,GMT
+
+time,temperature_2m (°F)
+2021-02-01T00:00,40
+
+time,temperature_2m_max (°F),precipitation_sum (inch),wind_speed_10m_mean (km/h)
+2021-02-01,50,0.5,18
+"""
+POWER_DOWNLOAD = (
+    "-BEGIN HEADER-\r\nDates (month/day/year): 02/01/2021\r\n-END "
+    "HEADER-\r\n{}T2M_MAX,PRECTOTCORR,WS10M\r\n{}10,12.7,5\r\n"
+)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        OPEN_METEO_DOWNLOAD,
+        POWER_DOWNLOAD.format("YEAR,DOY,", "2021,32,"),
+        POWER_DOWNLOAD.format("YEAR,MO,DY,", "2021,2,1,"),
+    ],
+)
+def test_the_services_own_downloads_are_read_as_they_come(tmp_path, text):
+    weather = read(tmp_path, text)
+    assert weather.start == day_number(date(2021, 2, 1))
+    assert weather.table(["tmax_c", "precip_mm", "wind_speed_ms"], weather.start, 1)[
+        0
+    ] == pytest.approx([10, 12.7, 5])

@@ -12,7 +12,8 @@ import pytest
 import rasterio
 
 from tests.support import landscape
-from tests.support.files import SHARED, needs_shared, pixels
+from tests.support.files import SHARED, layer, needs_shared, pixels, rows, saved
+from tests.support.scenes import Product
 
 AREA = landscape.grid(40, west=landscape.WEST + 500)
 
@@ -134,3 +135,98 @@ def test_ctrl_c_cancels_and_leaves_nothing(profile, catalogue, tmp_path):
     release.set()
     assert process.returncode != 0
     assert not list(tmp_path.iterdir())
+
+
+def test_crops_embeddings_and_field_regression(profile, tmp_path):
+    film = landscape.Film(
+        landscape.dates("2021-03-05", 12, step=20),
+        landscape.grid(120, west=500_160, north=5_600_160),
+    )
+    fields, peaks = landscape.fields(film.grid)
+    parcels = saved(
+        tmp_path / "fields.geojson",
+        layer(fields, peak=peaks.tolist(), crop=["late" if p > 175 else "early" for p in peaks]),
+    )
+    common = {
+        "IMAGERY": film.save(tmp_path / "cube.nc"),
+        "WEATHER": "none",
+        "START": "2021-03-01",
+        "END": "2021-10-30",
+    }
+    crops = profile.run(
+        "cropmap",
+        LABELS=parcels,
+        LABEL_FIELD="crop",
+        AOI=parcels,
+        OUTPUT=tmp_path / "a.tif",
+        **common,
+    )
+    table = rows(tmp_path / "a.parcels.csv")
+    assert np.mean([row["crop"] == row["kgvsf_crop"] for row in table]) > 0.9
+    assert Path(crops["CLASSIFIER"]).exists()
+    assert (
+        pixels(profile.run("embeddings", OUTPUT=tmp_path / "b.tif", **common)["PREVIEW"]).min() > 0
+    )
+    profile.run(
+        "fieldregression", RECORDS=parcels, VALUE_FIELD="peak", OUTPUT=tmp_path / "c.tif", **common
+    )
+    assert pixels(tmp_path / "c.tif")[0, -12, 12] == pytest.approx(peaks[0], abs=4)
+
+
+def test_soil_next_clear_date_and_anomalies(profile, film, tmp_path):
+    film.cloud("2021-06-10", masked=False)
+    (tmp_path / "probes.csv").write_text("Date;Soil moisture\n14.06.2021;31,5\n")
+    cube, period = film.save(tmp_path / "cube.nc"), {"START": "2021-05-01", "END": "2021-07-01"}
+    soil = profile.run(
+        "soilmoisture",
+        IMAGERY=cube,
+        PROBES=tmp_path / "probes.csv",
+        OUTPUT=tmp_path / "a.tif",
+        **period,
+    )
+    assert pixels(soil["OUTPUT"], "2021-06-14") == pytest.approx(0.315, abs=0.01)
+    clear = profile.run(
+        "nextcleardate", IMAGERY=cube, AS_OF="2021-08-25", HORIZON=10, OUTPUT=tmp_path / "b.tif"
+    )
+    assert clear["LIKELIEST_DATE"] == "2021-08-29"
+    assert (
+        rows(profile.run("anomalies", IMAGERY=cube, OUTPUT=tmp_path / "c.tif", **period)["TABLE"])[
+            0
+        ]["date"]
+        == "2021-06-10"
+    )
+
+
+def test_500_parcels_in_one_call_with_three_failures_and_a_rerun(profile, services, tmp_path):
+    places = [
+        landscape.grid(96, epsg, west, 5_599_920)
+        for epsg, west in ((32631, 500_160), (32632, 360_000), (32631, 650_160))
+    ]
+    shapes = []
+    for number, (place, count) in enumerate(zip(places, (250, 247, 3), strict=True)):
+        services.earth_search += [
+            Product(day, place, tile=f"3{number}AAA") for day in landscape.dates("2021-05-26", 7)
+        ]
+        shapes += [
+            place[n // 16 * 6 :, n % 16 * 6 :][:6, :6].extent.to_crs(4326).geom
+            for n in range(count)
+        ]
+    (folder := tmp_path / "Área de teste (1)").mkdir()
+    inputs = {
+        "AOI": saved(folder / "talhões.geojson", layer(shapes, 4326, código=range(1000, 1500))),
+        "DATE": "2021-06-12",
+        "OUTPUT": folder / "mapa.tif",
+    }
+    services.fault = lambda path: 404 if "32AAA" in path else None
+    answer = profile.call("cloudfill", **inputs)
+    assert answer.returncode == 1
+    assert "497 of 500 parcels have a result" in answer.stderr
+    assert [row["código"] for row in rows(folder / "mapa.parcels.csv") if not row["ndvi"]] == [
+        "1497",
+        "1498",
+        "1499",
+    ]
+    services.fault, services.log = lambda path: None, []
+    profile.run("cloudfill", **inputs)
+    assert all(row["status"] == "done" for row in rows(folder / "mapa.parcels.csv"))
+    assert all("32AAA" in call for call in services.calls(".tif"))

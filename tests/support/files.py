@@ -1,11 +1,13 @@
 """Read back what a job wrote."""
 
+import csv
 import json
 import sys
 from pathlib import Path
 
 import pytest
 import rasterio
+from shapely.geometry import mapping
 
 KGVSF = str(Path(sys.executable).with_name("kgvsf"))
 SHARED = Path(__file__).parents[3] / "shared"
@@ -22,6 +24,32 @@ def pixels(path, *names):
 
 def facts(result):
     return json.loads(Path(result["provenance"]).read_text("utf-8"))
+
+
+def rows(path):
+    return list(csv.DictReader(Path(path).read_text("utf-8").splitlines()))
+
+
+def layer(shapes, epsg=32631, **columns):
+    """GeoJSON of shapely geometries in that CRS."""
+    features = [
+        {
+            "type": "Feature",
+            "geometry": shape and mapping(shape),
+            "properties": {name: values[n] for name, values in columns.items()},
+        }
+        for n, shape in enumerate(shapes)
+    ]
+    return {
+        "type": "FeatureCollection",
+        "features": features,
+        "crs": {"type": "name", "properties": {"name": f"EPSG:{epsg}"}},
+    }
+
+
+def saved(path, geojson):
+    path.write_text(json.dumps(geojson))
+    return path
 
 
 def box_of(grid, rows=slice(None), columns=slice(None)):

@@ -3,6 +3,7 @@
 from datetime import UTC, date, datetime, timedelta
 
 import numpy as np
+import shapely
 from affine import Affine
 from odc.geo.geobox import GeoBox
 from pyproj import Transformer
@@ -43,6 +44,22 @@ def ground(box, day, epsg=None, bands=slice(None)):
     texture = 0.9 + 0.1 * scatter(x, y, 20, 1) + 0.1 * scatter(x, y, 60, 2)
     mixed = SOIL[bands, None, None] * (1 - green) + LEAF[bands, None, None] * green
     return (mixed * texture).round().astype(np.uint16)
+
+
+def crop_of(box, epsg=None):
+    """1, 2 or 3: the fields that peak early, midway and late."""
+    return (1 + 3 * scatter(*centres(box, epsg), 240)).astype(np.uint8)
+
+
+def fields(box):
+    """The whole fields of a grid, as polygons, and the day of year on which each peaks."""
+    west, south, east, north = box.boundingbox
+    x, y = (
+        np.arange(-(-low // 240) * 240, high - 239, 240)
+        for low, high in ((west, east), (south, north))
+    )
+    x, y = (axis.ravel() for axis in np.meshgrid(x, y))
+    return list(shapely.box(x, y, x + 240, y + 240)), 130 + 90 * scatter(x + 1, y + 1, 240)
 
 
 def disc(shape, row, column, radius):

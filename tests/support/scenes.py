@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from datetime import date
 
 import numpy as np
+import rasterio.shutil
 from rasterio.io import MemoryFile
 
 from kgvsf.bands import BANDS
@@ -12,6 +13,20 @@ from tests.support import landscape
 EARTH_SEARCH_NAMES = dict(
     zip([*BANDS, "SCL"], ["blue", "green", "red", "nir08", "swir16", "swir22", "scl"], strict=True)
 )
+
+
+def encode(box, values, descriptions=None, nodata=0, **options):
+    """The bytes of a raster of (y, x) or (band, y, x) values."""
+    values = values.reshape(-1, *box.shape.yx)
+    with MemoryFile() as file:
+        with file.open(
+            driver="COG", width=box.width, height=box.height, count=len(values), nodata=nodata,
+            dtype=values.dtype, crs=str(box.crs), transform=box.affine, **options,
+        ) as raster:  # fmt: skip
+            raster.write(values)
+            if descriptions:
+                raster.descriptions = descriptions
+        return file.read()
 
 
 @dataclass
@@ -55,14 +70,30 @@ class Product:
         return box, values * ~where(self.missing)
 
     def cog(self, layer):
-        box, values = self.values(layer)
-        with MemoryFile() as file:
-            with file.open(
-                driver="COG", width=box.width, height=box.height, count=1, dtype=values.dtype,
-                crs=str(box.crs), transform=box.affine, nodata=0, **self.options,
-            ) as raster:  # fmt: skip
-                raster.write(values, 1)
-            return file.read()
+        return encode(*self.values(layer), **self.options)
+
+    def save_safe(self, folder, level="2A"):
+        root = (
+            folder
+            / f"S2{self.platform}_MSIL{level}_{self.day:%Y%m%d}T104510_N0500_R051_T{self.tile}_X.SAFE"
+        )
+        for layer in self.layers:
+            metres = 10 if layer in BANDS[:3] else 20
+            path = (
+                root
+                / f"GRANULE/L2A/IMG_DATA/R{metres}m/T{self.tile}_{self.day:%Y%m%d}_{layer}_{metres}m.jp2"
+            )
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with MemoryFile(self.cog(layer)) as file:
+                rasterio.shutil.copy(
+                    file.name, path, driver="JP2OpenJPEG", reversible="YES", quality=100
+                )
+        offset = f'<BOA_ADD_OFFSET band_id="0">-{self.stored_offset}</BOA_ADD_OFFSET>' * bool(
+            self.stored_offset
+        )
+        start = f"<PRODUCT_START_TIME>{self.day}T10:45:10.024Z</PRODUCT_START_TIME>"
+        (root / f"MTD_MSIL{level}.xml").write_text(f"<Product>{start}{offset}</Product>")
+        return root
 
     def item(self, base, planetary=False):
         minute = 45 if planetary else 57 + self.part  # the providers time one pass differently

@@ -7,9 +7,12 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
 import numpy as np
+from odc.geo import geom
+from odc.geo.geobox import GeoBox
 
 from kgvsf.days import date_of, day_number, iso, today
 from tests.support.landscape import climate
+from tests.support.scenes import encode
 
 DAILY = {
     "temperature_2m_min": "tmin_c",
@@ -17,7 +20,12 @@ DAILY = {
     "temperature_2m_mean": "tmean_c",
     "precipitation_sum": "precip_mm",
 }
-CONSTANT = {"pressure_msl_mean": 1013.0, "cloud_cover_mean": 50.0, "shortwave_radiation_sum": 12.0}
+CONSTANT = {
+    "soil_moisture_0_to_7cm_mean": 0.3,
+    "pressure_msl_mean": 1013.0,
+    "cloud_cover_mean": 50.0,
+    "shortwave_radiation_sum": 12.0,
+}
 
 
 class Services:
@@ -29,7 +37,7 @@ class Services:
         self.deliver = lambda stream, body: stream.write(body)
         self.largest_page, self.token, self.bytes_served = 1000, "sig=first", 0
         self.edit_item = lambda item: item
-        self.files = {}
+        self.files, self.cropland = {}, {}  # the latter by year: a function of Albers x and y
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler, bind_and_activate=False)
         self._server.request_queue_size, self._server.services = 128, self
         self._server.handle_error = lambda *_: None  # clients that hang up
@@ -45,6 +53,7 @@ class Services:
             "KGVSF_PLANETARY_COMPUTER_URL": f"{self.url}/pc/api/stac/v1",
             "KGVSF_OPEN_METEO_ARCHIVE_URL": f"{self.url}/meteo/archive",
             "KGVSF_OPEN_METEO_FORECAST_URL": f"{self.url}/meteo/forecast",
+            "KGVSF_CROPLAND_CROS_URL": f"{self.url}/cros",
             "KGVSF_NASA_POWER_URL": f"{self.url}/power",
         }
 
@@ -73,6 +82,25 @@ class Services:
                 product = next(p for p in products if p.name == parts[1])
                 self.files[path] = product.cog(parts[2].removesuffix(".tif"))
             return 200, self.files[path]
+        if path == "/cros/query":
+            return 200, {
+                "features": [
+                    {"attributes": {"OBJECTID": year - 2000, "Year": year}}
+                    for year in self.cropland
+                ]
+            }
+        if path == "/cros/exportImage":
+            year, size = (
+                json.loads(query["mosaicRule"])["lockRasterIds"][0] + 2000,
+                query["size"].split(","),
+            )
+            box = GeoBox.from_bbox(
+                tuple(map(float, query["bbox"].split(","))),
+                5070,
+                shape=(int(size[1]), int(size[0])),
+                tight=True,
+            )
+            return 200, encode(box, self.cropland[year](box))
         if parts[0] == "meteo":
             return _open_meteo(parts[1], query)
         return (200, _power(query)) if path == "/power" else (404, {})
@@ -84,6 +112,18 @@ class Services:
             return 502, {"message": "Internal server error"}
         if not (-180 <= west <= east <= 180 and south <= north):
             return 400, {"description": "bad bbox"}
+        if body["collections"] == ["usda-cdl"]:
+            box = GeoBox.from_bbox(
+                geom.box(west, south, east, north, 4326).to_crs(5070).boundingbox,
+                resolution=30,
+                anchor="center",
+            )
+            self.files["/signed/cdl/cropland.tif"] = encode(box, self.cropland[int(first[:4])](box))
+            item = {
+                "properties": {"usda_cdl:type": "cropland"},
+                "assets": {"cropland": {"href": f"{self.url}/signed/cdl/cropland.tif"}},
+            }
+            return 200, {"features": [item]}
         products = [
             product
             for product in (self.planetary if planetary else self.earth_search)

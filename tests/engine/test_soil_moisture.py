@@ -1,0 +1,206 @@
+from datetime import timedelta
+
+import netCDF4
+import numpy as np
+import pytest
+import shapely
+
+from kgvsf import InputError, ServiceError
+from kgvsf.days import iso, today
+from kgvsf.sources.smap import read_smap
+from tests.support import landscape
+from tests.support.files import facts, layer, pixels, rows
+
+BOX = [3.0, 50.5, 3.004, 50.504]
+DAYS = np.arange(*np.array(["2018-01-01", "2022-01-01"], "M8[D]").astype(int))
+WEATHER = landscape.climate(DAYS)
+YEAR = {"start": "2021-01-01", "end": "2021-12-31"}
+
+
+def table(path, days, **columns):
+    lines = [
+        [iso(day), *("" if np.isnan(c[n]) else f"{c[n]:.4f}" for c in columns.values())]
+        for n, day in enumerate(days)
+    ]
+    path.write_text("\n".join(",".join(line) for line in [["date", *columns], *lines]))
+    return path
+
+
+def column(result, name):
+    return np.array([float(row[name]) for row in rows(result["table"])])
+
+
+@pytest.fixture
+def soil(run, tmp_path):
+    def soil(name="out.tif", weather=WEATHER, **fields):
+        weather = (
+            table(tmp_path / "weather.csv", DAYS, **weather)
+            if isinstance(weather, dict)
+            else weather
+        )
+        return run(
+            "soil-moisture",
+            name,
+            **{"aoi": BOX, "imagery": "none", "weather": weather} | YEAR | fields,
+        )
+
+    return soil
+
+
+def test_rain_wets_drought_dries_and_the_map_is_the_table(soil, services):
+    drought = (DAYS[-200] <= DAYS) & (DAYS[-130] > DAYS)
+    result = soil(
+        weather=WEATHER | {"precip_mm": WEATHER["precip_mm"] * ~drought + 40 * (DAYS[-130] == DAYS)}
+    )
+    moisture, percentile = column(result, "soil_moisture"), column(result, "percentile")
+    assert moisture[-131] < moisture[-201] - 0.05
+    assert moisture[-129] > moisture[-131] + 0.05
+    assert percentile[-131] < 10
+    assert (column(result, "low") < moisture).all() and (moisture < column(result, "high")).all()
+    assert pixels(result["output"])[:, 2, 2] == pytest.approx(moisture, abs=1e-4)
+    assert not services.log
+
+
+def test_missing_rain_is_not_zero_and_widens_the_interval(soil):
+    gap = (DAYS[-200] <= DAYS) & (DAYS[-160] > DAYS)
+    whole, unknown, dry = (
+        soil(f"{n}.tif", WEATHER | {"precip_mm": np.where(gap, fill, WEATHER["precip_mm"])})
+        for n, fill in enumerate((WEATHER["precip_mm"], np.nan, 0))
+    )
+    assert column(unknown, "soil_moisture")[-161] > column(dry, "soil_moisture")[-161] + 0.02
+    assert np.ptp([column(unknown, e)[-161] for e in ("low", "high")]) > np.ptp(
+        [column(whole, e)[-161] for e in ("low", "high")]
+    )
+    assert "Rain is unknown on 2021-06-15" in unknown["warnings"][-1]
+
+
+def test_probes_set_level_and_dynamics_in_either_unit_and_only_up_to_as_of(soil, tmp_path):
+    plain = soil("plain.tif", start="2020-01-01")
+    truth = 0.08 + 0.5 * column(plain, "soil_moisture")
+    spoilt = np.where(np.arange(731) < 366, truth, 0.6)
+    results = [
+        soil(
+            f"{unit}.tif",
+            probes=table(tmp_path / "probes.csv", DAYS[-731:], soil_moisture=values * unit),
+            as_of="2020-12-31",
+            end="2021-06-01",
+        )
+        for unit, values in ((1, truth), (100, spoilt))
+    ]
+    assert abs(column(results[0], "soil_moisture") - truth[366:518]).mean() < 0.005
+    assert column(results[0], "soil_moisture") == pytest.approx(
+        column(results[1], "soil_moisture"), abs=2e-4
+    )
+    assert (column(results[0], "high") - column(results[0], "low")).mean() < 0.12
+    assert (
+        facts(results[0])["backtest"]["calibrated"]
+        < 0.3 * facts(results[0])["backtest"]["weather_only"]
+    )
+
+
+def test_a_recent_reading_corrects_the_next_days_and_then_fades(soil, tmp_path):
+    usual = column(soil("plain.tif", start="2020-01-01"), "soil_moisture")
+    irrigated = usual[:547] + 0.08 * (np.arange(547) > 543)
+    result = soil(
+        probes=table(tmp_path / "probes.csv", DAYS[-731:-184], soil_moisture=irrigated),
+        start="2021-07-01",
+    )
+    extra = column(result, "soil_moisture") - usual[547:]
+    assert extra[0] > 0.06
+    assert abs(extra[100:]).max() < 0.02
+
+
+def test_bad_probes_are_named(soil, tmp_path):
+    days, values = DAYS[-200:-190], np.full(10, 0.25)
+    with pytest.raises(InputError, match="lines 4, 5: these are in percent"):
+        soil(
+            probes=table(
+                tmp_path / "p.csv",
+                days,
+                soil_moisture=np.where(np.isin(range(10), (2, 3)), 25, values),
+            )
+        )
+    odd = np.r_[-0.2, values[1:]]
+    points = layer(
+        [shapely.Point(3, 50.5)] * 9 + [shapely.Point(5, 50.5)],
+        4326,
+        Date=list(map(iso, days)),
+        soil_moisture=odd.tolist(),
+    )
+    warnings = soil(probes=points)["warnings"]
+    assert "features 0: no soil holds" in warnings[0]
+    assert "features 9: over 10 km" in warnings[1]
+
+
+def test_a_live_forecast_runs_on_through_past_years_and_history_is_fetched_once(soil, services):
+    period = {"start": today() - timedelta(5), "end": today() + timedelta(110), "weather": "auto"}
+    result = soil(**period)
+    assert [row["weather"] for row in rows(result["table"])] == ["observed"] * 6 + [
+        "forecast"
+    ] * 15 + ["past years"] * 95
+    assert facts(result)["history_years"] > 29
+    services.log.clear()
+    soil(**period)
+    assert len(services.log) <= 3
+    services.fault = lambda path: 400
+    with pytest.raises(ServiceError):
+        soil(aoi=[9, 45, 9.004, 45.004], **period)
+
+
+def test_frozen_ground_is_flagged_and_no_weather_is_refused(soil):
+    cold = {name: values - 12 * name.endswith("_c") for name, values in WEATHER.items()}
+    frozen = column(soil(weather=cold), "frozen")
+    assert frozen[:30].all() and not frozen[180:220].any()
+    with pytest.raises(InputError, match="no weather for 2024"):
+        soil(start="2024-01-01", end="2024-02-01")
+
+
+def test_imagery_gives_a_flagged_wetness_layer_and_is_used_only_if_it_helps(soil, tmp_path):
+    film = landscape.Film(landscape.dates("2020-06-01", 46, step=10), landscape.grid(72))
+    film.counts[:, 5, :24, :24] = (
+        film.counts[:, 5, :24, :24] * 0.75
+    )  # damp soil is darker in the SWIR
+    film.counts[:, :, 60:, 60:] = np.array([500, 600, 400, 200, 100, 80])[:, None, None]
+    request = {
+        "imagery": film.save(tmp_path / "cube.nc"),
+        "aoi": None,
+        "end": "2021-08-28",
+        "as_of": "2021-08-28",
+    }
+    usual = column(
+        soil("plain.tif", start="2020-06-01", end="2021-08-28", aoi=[3, 50.55, 3.004, 50.554]),
+        "soil_moisture",
+    )
+    days = DAYS[-579 : -579 + len(usual)]
+    green = np.exp(-(((days % 365.25 - 175) / 60) ** 2))
+    noise = np.random.default_rng(0).normal(0, 0.01, len(days))
+    results = [
+        soil(
+            f"{n}.tif",
+            probes=table(tmp_path / "p.csv", days, soil_moisture=usual + extra),
+            **request,
+        )
+        for n, extra in enumerate((noise, 0.1 * np.roll(green, 45)))
+    ]
+    assert not facts(results[0])["imagery"]["used"]
+    assert facts(results[1])["imagery"]["weather_only"] > 0
+    wetness, flag = pixels(results[0]["wetness"], "relative_wetness", "flag")
+    assert np.nanmean(wetness[:24, :24]) > np.nanmean(wetness[24:, :48]) + 0.2
+    assert (flag[60:, 60:] == 3).all() and np.isnan(wetness[60:, 60:]).all()
+    assert facts(results[0])["wetness"] == "not validated against probes"
+
+
+def test_smap_files_are_read_at_the_right_cell(tmp_path):
+    for name, value in (
+        ("20210601T013000", 0.2),
+        ("20210601T133000", 0.3),
+        ("20210602T013000", -9999),
+    ):
+        with netCDF4.Dataset(tmp_path / f"SMAP_L4_SM_gph_{name}_Vv8010_001.h5", "w") as file:
+            file.createDimension("y", 1624), file.createDimension("x", 3856)
+            cells = file.createGroup("Geophysical_Data").createVariable(
+                "sm_surface", "f4", ("y", "x"), "zlib", fill_value=-9999
+            )
+            cells[811, 1928] = value  # just north-east of latitude and longitude 0
+    days, values = read_smap(tmp_path, 0.04, 0.03).daily()
+    assert (list(map(iso, days)), values.tolist()) == (["2021-06-01"], [pytest.approx(0.25)])
