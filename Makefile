@@ -4,7 +4,7 @@ BIN := .venv/bin
 TORCH := torch==2.13.0
 WITH_QGIS := $(BIN)/python -m scripts.with_qgis
 
-.PHONY: engine test lint demo package clean
+.PHONY: engine test lint demo package benchmark clean
 
 engine: .venv/engine.done
 
@@ -30,6 +30,12 @@ package: engine
 
 demo: package
 	$(WITH_QGIS) $(BIN)/python -m scripts.demo build/demo
+
+# BENCHMARK narrows it, as in: make benchmark BENCHMARK="--tasks fetch --km2 25 --through cli"
+benchmark: package .venv/dev.done
+	$(BIN)/pip install --quiet --editable '.[benchmark]'
+	$(WITH_QGIS) $(BIN)/python -m benchmarks.speed $(BENCHMARK)
+	$(BIN)/python -m benchmarks.inference
 
 clean:
 	rm -rf build dist

@@ -5,7 +5,7 @@ import kgvsf
 from kgvsf.sources import web
 from tests.support import landscape
 from tests.support.scenes import Product
-from tests.support.services import Services
+from tests.support.services import Services, addresses
 
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -15,7 +15,7 @@ settings.load_profile("seeded")
 def services(monkeypatch, tmp_path_factory):
     """Every test has a home of its own, and every service is on this machine."""
     running = Services()
-    for name, value in running.variables().items():
+    for name, value in addresses(running.url).items():
         monkeypatch.setenv(name, value)
     monkeypatch.setenv("KGVSF_HOME", str(tmp_path_factory.mktemp("home")))
     monkeypatch.setenv("no_proxy", "127.0.0.1")

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import re
 import signal
 import sys
@@ -52,6 +53,14 @@ def main(arguments: list[str] | None = None) -> int:
         error = reportable(caught)
         print(f"Error: {error}", file=sys.stderr)
         return error.exit_code
+
+
+def console() -> None:
+    """The installed program. It skips unloading torch, which takes a noticeable part of a job."""
+    status = main()
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(status)
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -30,6 +30,9 @@ class ServiceError(KgvsfError):
         super().__init__(message)
         self.status = status
 
+    def __reduce__(self) -> tuple[type, tuple[str, int | None]]:
+        return type(self), (str(self), self.status)  # as it comes back from a Dask worker
+
     @property
     def is_outage(self) -> bool:
         """As against a refusal of one request."""

@@ -91,6 +91,9 @@ class Request(BaseModel):
     as_of: Date = Field(default_factory=today, description="use nothing observed after this day")
     model: File | None = Field(None, description="a model folder, in place of the shipped weights")
     device: Literal["auto", "cpu", "cuda", "mps"] = Field("auto", description="where to compute")
+    scheduler: str | None = Field(
+        None, description="the address of a Dask scheduler, to share the work out"
+    )
     dry_run: bool = Field(False, description="only estimate download, disk, time and weather calls")
     output: File = Field(description="the main file to write")
 
@@ -150,6 +153,10 @@ class ImageRequest(Request):
     )
     ndvi: bool = Field(False, description="also write an NDVI layer")
 
+    @property
+    def dates(self) -> list[dt.date]:
+        raise NotImplementedError
+
 
 class CloudFill(ImageRequest):
     """A cloud-free image of any day, or a gap-free series."""
@@ -195,6 +202,10 @@ class FutureImage(ImageRequest):
     scenario: Text | None = Field(
         None, description=f"what-if weather: {', '.join(SCENARIOS)}, a past year, or a CSV file"
     )
+
+    @property
+    def dates(self) -> list[dt.date]:
+        return [self.date]
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -116,4 +116,5 @@ def computing() -> list[Any]:
     return [
         advanced(path("MODEL", tr("Model folder (default: the shipped model)"), folder=True)),
         advanced(choice("DEVICE", tr("Device"), ["auto", "cpu", "cuda", "mps"])),
+        advanced(text("SCHEDULER", tr("Address of a Dask scheduler"))),
     ]

@@ -28,6 +28,17 @@ CONSTANT = {
 }
 
 
+def addresses(url):
+    return {
+        "KGVSF_EARTH_SEARCH_URL": f"{url}/es",
+        "KGVSF_PLANETARY_COMPUTER_URL": f"{url}/pc/api/stac/v1",
+        "KGVSF_OPEN_METEO_ARCHIVE_URL": f"{url}/meteo/archive",
+        "KGVSF_OPEN_METEO_FORECAST_URL": f"{url}/meteo/forecast",
+        "KGVSF_CROPLAND_CROS_URL": f"{url}/cros",
+        "KGVSF_NASA_POWER_URL": f"{url}/power",
+    }
+
+
 class Services:
     """`fault(path)` may return an HTTP status, or "cut" to break off the body."""
 
@@ -46,16 +57,6 @@ class Services:
         self.url = f"http://127.0.0.1:{self._server.server_port}"
         self.stac = f"{self.url}/es"
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
-
-    def variables(self):
-        return {
-            "KGVSF_EARTH_SEARCH_URL": self.stac,
-            "KGVSF_PLANETARY_COMPUTER_URL": f"{self.url}/pc/api/stac/v1",
-            "KGVSF_OPEN_METEO_ARCHIVE_URL": f"{self.url}/meteo/archive",
-            "KGVSF_OPEN_METEO_FORECAST_URL": f"{self.url}/meteo/forecast",
-            "KGVSF_CROPLAND_CROS_URL": f"{self.url}/cros",
-            "KGVSF_NASA_POWER_URL": f"{self.url}/power",
-        }
 
     def calls(self, fragment):
         return [path for path in self.log if fragment in path]

@@ -1,6 +1,6 @@
 """The backtest of cloud fill and future image."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 
@@ -10,7 +10,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from kgvsf.backtest import choice
-from kgvsf.backtest.trials import MAX_TRIALS, Trial, weather_input
+from kgvsf.backtest.trials import Trial, weather_input
+from kgvsf.batching import in_parallel
 from kgvsf.models.anchor import baseline
 from kgvsf.models.estimator import Blend, Estimates, Estimator
 from kgvsf.models.image_model import ImageModel
@@ -18,8 +19,8 @@ from kgvsf.models.join import Target, fit_join
 from kgvsf.models.series import Pixels
 from kgvsf.progress import Progress
 
-SCORED_PIXELS = 1500
-PARTLY_HIDDEN_TRIALS = 5
+SCORED_PIXELS, JOINING_PIXELS = 1500, 2500
+PARTLY_HIDDEN_TRIALS = 4
 SHIPPED_BLEND = Blend(network=0.9, seasonal=0.3)
 # From expected error to the half-width of the 90% interval. A Laplace error would need 2.3.
 SHIPPED_FACTOR, SHIPPED_JOINED_FACTOR = 2.3, 2.7
@@ -64,34 +65,30 @@ class _Outcome:
 
 def backtest_images(
     model: ImageModel,
-    trials: Iterable[Trial],
+    trials: Sequence[Trial],
     method: str,
     hidden_share: float | None,
     progress: Progress,
 ) -> Backtest:
     """`hidden_share` is that of the real date, if the rest of it is visible."""
-    outcomes: list[_Outcome] = []
-    for trial in trials:
-        progress.check()
-        progress.show("Backtest", len(outcomes), MAX_TRIALS + 1)
-        outcomes.append(
-            _predict(
-                model, trial, dense=bool(hidden_share) and len(outcomes) < PARTLY_HIDDEN_TRIALS
-            )
-        )
-
+    dense = PARTLY_HIDDEN_TRIALS if hidden_share else 0
+    progress.check()
+    progress.show("Backtest", 0, 2)
+    outcomes = in_parallel(
+        lambda at: _predict(model, trials[at], dense=at < dense), range(len(trials))
+    )
+    progress.check()
+    progress.show("Backtest", 1, 2)
     blends, reluctance = _candidates(method)
     errors = np.array([_errors(outcome, blends) for outcome in outcomes]).reshape(-1, len(blends))
     chosen = [blends[index] for index in choice.best_without_each(errors, reluctance)]
     whole = [_score(o, blend) for o, blend in zip(outcomes, chosen, strict=True)]
-    partly = [
-        scored
-        for o, blend in zip(
-            outcomes[: PARTLY_HIDDEN_TRIALS if hidden_share else 0], chosen, strict=False
-        )
-        if (scored := _score_joined(o, blend, hidden_share or 0))
-    ]
-    progress.show("Backtest", MAX_TRIALS + 1, MAX_TRIALS + 1)
+    joined = in_parallel(
+        lambda at: _score_joined(outcomes[at], chosen[at], hidden_share or 0),
+        range(len(outcomes))[:dense],
+    )
+    partly = [scored for scored in joined if scored]
+    progress.show("Backtest", 2, 2)
     return Backtest(
         blends[choice.best(errors, reluctance)],
         choice.interval_factor([ratios for _, ratios in whole], SHIPPED_FACTOR),
@@ -107,9 +104,9 @@ def _predict(model: ImageModel, trial: Trial, *, dense: bool) -> _Outcome:
     estimator = Estimator(model, trial.series, trial.day)
     members = trial.outlook.members(trial.day)
     weathers = [weather_input(w, model.config, trial.day, trial.truth.device) for w in members]
-    truth = pixels.pick(trial.truth[None])
+    truth, estimate = pixels.pick(trial.truth[None]), estimator.roughly if dense else estimator
     return _Outcome(
-        trial, pixels, estimator(pixels, weathers), truth, baseline(pixels, estimator.day)
+        trial, pixels, estimate(pixels, weathers), truth, baseline(pixels, estimator.day)
     )
 
 
@@ -147,7 +144,7 @@ def _score_joined(
     estimate = pixels.image(outcome.estimates.blended(blend))
     expected = pixels.image(outcome.estimates.expected_error)
     target = Target(trial.series, trial.day, trial.truth, trial.scored & ~cloud, estimate, expected)
-    join = fit_join(target)
+    join = fit_join(target, JOINING_PIXELS)
     if join is None or not hidden.any():
         return None
     return _compared(outcome, blend, pixels.pick(hidden[None]), *join.apply(target, hidden))

@@ -1,6 +1,5 @@
 """Known dates of an area, hidden in the way that the real job's day is hidden."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +7,7 @@ import torch
 from torch import Tensor
 
 from kgvsf.bands import REFLECTANCE_SCALE, Sky
+from kgvsf.batching import in_parallel
 from kgvsf.models.kgvsf import WEATHER_BEFORE, WEATHER_DAYS, KgvsfConfig
 from kgvsf.models.series import Series
 from kgvsf.screening.stack import Stack
@@ -68,15 +68,22 @@ class Trials:
     def __len__(self) -> int:
         return min(MAX_TRIALS, len(self._hidden))
 
-    def each(self, outlook: Outlook) -> Iterator[Trial]:
-        for index in self._hidden[:MAX_TRIALS]:
-            day, allowed = int(self.days[index]), self.gap.allows(self.days - self.days[index])
-            series = self.sample.select(torch.from_numpy(allowed)).screened().series(day)
-            scored = (self.screened.sky[index] == Sky.CLEAR) & series.usable[0].any(-1)
-            if scored.any():
-                truth = self.sample.counts[index].permute(1, 2, 0).contiguous() / REFLECTANCE_SCALE
-                known = outlook.rewound(day - self.gap.lead) if self.gap.lead else outlook
-                yield Trial(day, series, truth, scored, known)
+    def each(self, outlook: Outlook) -> list[Trial]:
+        made = in_parallel(lambda index: self._trial(index, outlook), self._hidden[:MAX_TRIALS])
+        return [trial for trial in made if trial.scored.any()]
+
+    def _trial(self, index: int, outlook: Outlook) -> Trial:
+        day, allowed = int(self.days[index]), self.gap.allows(self.days - self.days[index])
+        series = self.sample.select(torch.from_numpy(allowed)).screened().series(day)
+        scored = (self.screened.sky[index] == Sky.CLEAR) & series.usable[0].any(-1)
+        truth = self.sample.counts[index].permute(1, 2, 0).contiguous() / REFLECTANCE_SCALE
+        return Trial(
+            day,
+            series,
+            truth,
+            scored,
+            outlook.rewound(day - self.gap.lead) if self.gap.lead else outlook,
+        )
 
     def _is_like_the_job(self, index: int) -> bool:
         allowed = self.gap.allows(self.days - self.days[index])

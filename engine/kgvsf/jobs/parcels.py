@@ -4,6 +4,7 @@ import hashlib
 import json
 import shutil
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from datetime import date, timedelta
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from shapely.geometry import mapping
 import kgvsf
 from kgvsf.atomic import replacing
 from kgvsf.errors import CancelledError, ServiceError
+from kgvsf.jobs import cluster
 from kgvsf.jobs.groups import Group
 from kgvsf.jobs.parcel_results import Results, Row
 from kgvsf.logs import reportable
@@ -47,7 +49,8 @@ def run_parcels(
         run_task(_for_group(request, parcels, groups[0], request.output), delivery, progress)
         found = [Results(request, delivery.stage()).rows(parcels[groups[0].members])]
     else:
-        found = _run_groups(request, parcels, groups, run_task, delivery, progress)
+        with cluster.connected(request.scheduler) if request.scheduler else nullcontext() as client:
+            found = _run_groups(request, parcels, groups, run_task, client, delivery, progress)
     for group, own in zip(groups, found, strict=True):
         for member, row in zip(group.members, own, strict=True):
             rows[member] = row
@@ -95,12 +98,18 @@ def _run_groups(
     parcels: Features,
     groups: Sequence[Group],
     run_task: RunTask,
+    client: Any,
     delivery: Delivery,
     progress: Progress,
 ) -> list[list[Row]]:
     folder = delivery.final(".parts")
     request, done = _resume(request, folder, progress)
     outputs = [folder / f"{_key(group.area.geometry.wkb)}.tif" for group in groups]
+    parts = [_for_group(request, parcels, *pair) for pair in zip(groups, outputs, strict=True)]
+    due = {n for n, output in enumerate(outputs) if output.name not in done or not output.exists()}
+    futures = {
+        number: cluster.submit_job(client, parts[number]) for number in sorted(due) if client
+    }
     found: dict[int, list[Row]] = {}
     waiting, outages, centres = (
         list(range(len(groups))),
@@ -113,10 +122,15 @@ def _run_groups(
         number = waiting.pop(0)
         group, output = groups[number], outputs[number]
         try:
-            if output.name not in done or not output.exists():
-                part = _for_group(request, parcels, group, output)
-                with Delivery(part) as own:
-                    run_task(part, own, progress.for_part())
+            if number in due:
+                with Delivery(parts[number]) as own:
+                    if client:
+                        for name, content in cluster.result_of(
+                            futures.pop(number), progress
+                        ).items():
+                            own.stage(name.removeprefix(output.stem)).write_bytes(content)
+                    else:
+                        run_task(parts[number], own, progress.for_part())
                     own.publish()
                 with (folder / "unfinished.txt").open("a") as log:
                     log.write(f"{output.name}\n")
@@ -159,7 +173,8 @@ def _resume(request: Request, folder: Path, progress: Progress) -> tuple[Request
     """The groups that an unfinished run of this very job has done. It keeps that run's `as_of`."""
     fields = request.model_dump(
         mode="json",
-        exclude={"output", "device", "aoi", "parcels"} | ({"as_of"} - request.model_fields_set),
+        exclude={"output", "device", "scheduler", "aoi", "parcels"}
+        | ({"as_of"} - request.model_fields_set),
     )
     files = [
         file

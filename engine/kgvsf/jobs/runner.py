@@ -12,6 +12,7 @@ from kgvsf.errors import InputError, KgvsfError
 from kgvsf.outputs.delivery import Delivery
 from kgvsf.progress import Progress
 from kgvsf.request import Request, parse_request
+from kgvsf.timing import timed
 
 OPEN_METEO_CALLS = 3000  # beyond this a job would run into the free tier's hourly limit
 
@@ -20,8 +21,9 @@ def run_request(fields: object, progress: Progress) -> dict[str, Any]:
     request = parse_request(fields)
     progress.check()
     try:
-        with Delivery(request) as delivery:
-            return _run(request, delivery, progress)
+        with timed("model", seconds := dict[str, float]()), Delivery(request) as delivery:
+            results = _run(request, delivery, progress)
+        return results | {"seconds": {stage: round(spent, 2) for stage, spent in seconds.items()}}
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EFBIG):
             raise
@@ -29,8 +31,9 @@ def run_request(fields: object, progress: Progress) -> dict[str, Any]:
 
 
 def _run(request: Request, delivery: Delivery, progress: Progress) -> dict[str, Any]:
-    from kgvsf.jobs.estimate import BIG_SECONDS, estimate, in_words
-    from kgvsf.jobs.groups import group_parcels, parcels_of
+    with timed("start-up"):
+        from kgvsf.jobs.estimate import BIG_SECONDS, estimate, in_words
+        from kgvsf.jobs.groups import group_parcels, parcels_of
 
     parcels = parcels_of(request)
     groups = group_parcels(request, parcels) if parcels else []
@@ -83,7 +86,8 @@ def _areas(request: Request, progress: Progress) -> Sequence[Any]:
 
 def run_task(request: Request, delivery: Delivery, progress: Progress) -> None:
     """A GPU that runs out of memory gets smaller batches, and then gives way to the CPU."""
-    task = import_module(f"kgvsf.tasks.{request.task.replace('-', '_')}")
+    with timed("start-up"):
+        task = import_module(f"kgvsf.tasks.{request.task.replace('-', '_')}")
     steps = [
         (request.device, GPU_PIXELS.get(), "Trying smaller batches."),
         (request.device, CPU_PIXELS, "Going on with the CPU."),

@@ -1,11 +1,12 @@
 """Everything that can be said of a day's image from other days: anchors, network and their blend."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 import torch
 from torch import Tensor
 
+from kgvsf.batching import in_parallel
 from kgvsf.days import YEAR
 from kgvsf.models.anchor import gaps, seasonal_anchor, temporal_anchor
 from kgvsf.models.image_model import ImageModel, context_at
@@ -55,9 +56,39 @@ class Estimator:
         contexts = [
             self.model.context(self._views, self.series, self.day, w[None]) for w in weathers
         ]
-        parts = [self._estimate(batch, contexts) for batch in pixels.batches()]
+        parts = in_parallel(lambda batch: self._estimate(batch, contexts), pixels.batches())
         return Estimates(
             *(torch.cat([getattr(p, f.name) for p in parts]) for f in fields(Estimates))
+        )
+
+    def roughly(self, pixels: Pixels, weathers: Sequence[Tensor]) -> Estimates:
+        """The network runs on one pixel in four, and the others take over its correction.
+
+        That is enough for a date with a clear part, which goes on to correct every pixel.
+        """
+        corner = Pixels(self.series, pixels.item, pixels.row // 2 * 2, pixels.column // 2 * 2)
+        width, has_corner = self.series.shape[1], corner.usable.any(1)
+        places = torch.where(
+            has_corner, corner.row * width + corner.column, pixels.row * width + pixels.column
+        )
+        places, of_pixel = places.unique(return_inverse=True)
+        coarse = self(
+            Pixels(self.series, torch.zeros_like(places), places // width, places % width), weathers
+        )[of_pixel]
+
+        def own(batch: Pixels) -> tuple[Tensor, Tensor]:
+            return temporal_anchor(batch, self.day), _age(batch, self.day)
+
+        anchor, age = (
+            torch.cat(part) for part in zip(*in_parallel(own, pixels.batches()), strict=True)
+        )
+        shift = anchor - coarse.anchor
+        return replace(
+            coarse,
+            anchor=anchor,
+            seasonal=coarse.seasonal + shift,
+            network=coarse.network + shift,
+            age=age,
         )
 
     def _estimate(self, pixels: Pixels, contexts: list[Tensor]) -> Estimates:
@@ -69,5 +100,11 @@ class Estimator:
         error = torch.hypot(errors.mean(0), (guesses - network).abs().mean(0))
         has_season = (pixels.usable & self._same_season).any(1, keepdim=True)
         seasonal = seasonal_anchor(pixels, self.day) if has_season.any() else anchor
-        back, _, ahead, _ = gaps(pixels, self.day)
-        return Estimates(anchor, seasonal, network, error, has_season.float(), back.minimum(ahead))
+        return Estimates(
+            anchor, seasonal, network, error, has_season.float(), _age(pixels, self.day)
+        )
+
+
+def _age(pixels: Pixels, day: Tensor) -> Tensor:
+    back, _, ahead, _ = gaps(pixels, day)
+    return back.minimum(ahead)

@@ -84,13 +84,14 @@ class KernelLearner:
         """Learn from labelled `rows`, then again with the unlabelled pixels that it is surest of."""
         features, targets = self.labelled[rows], F.one_hot(classes[rows], count).float()
         solution = self.ridge(features, targets, weight[rows])
-        budget = 2 * weight[rows].sum() / count
+        budget = 2 * weight[rows] @ targets  # a class with few labels must not claim many pixels
         for _ in range(SELF_TRAINING_ROUNDS if len(self.unlabelled) else 0):
             sureness, guess = chances(self.unlabelled @ solution).max(1)
             trust = torch.zeros_like(sureness)
-            for members in (guess == code for code in guess.unique()):
+            for code in guess.unique():
+                members = guess == code
                 sure = members & (sureness >= sureness[members].quantile(1 - TRUSTED_SHARE))
-                trust[sure] = (budget / sure.sum()).clamp_max(1)
+                trust[sure] = (budget[code] / sure.sum()).clamp_max(1)
             kept = trust > 0
             solution = self.ridge(
                 torch.cat([features, self.unlabelled[kept]]),

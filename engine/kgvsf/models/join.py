@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from kgvsf.batching import in_parallel
 from kgvsf.models.filters import dilate
 from kgvsf.models.series import Pixels, Series
 
@@ -56,7 +57,7 @@ class Join:
         """Reflectance and expected error of the `hidden` pixels, in row order, as (pixel, 6)."""
         rim = target.visible & dilate(hidden, REACH)
         pixels, roots = Pixels.where(target.series, hidden | rim), _root(target.estimate)[None]
-        parts = [self._regress(batch, roots) for batch in pixels.batches()]
+        parts = in_parallel(lambda batch: self._regress(batch, roots), pixels.batches())
         guess, traits, novelty = (torch.cat(part) for part in zip(*parts, strict=True))
         residual = _root(pixels.pick(target.observed[None])) - guess
 
@@ -89,9 +90,9 @@ class Join:
         return guess, traits[:, :24] / self.unit, novelty
 
 
-def fit_join(target: Target) -> Join | None:
+def fit_join(target: Target, most_pixels: int = MAX_PIXELS) -> Join | None:
     """None if too little of the date is visible to learn from."""
-    pixels = Pixels.where(target.series, target.visible).sample(MAX_PIXELS)
+    pixels = Pixels.where(target.series, target.visible).sample(most_pixels)
     if len(pixels) < MIN_PIXELS:
         return None
     usable = target.series.usable[0].flatten(0, 1)

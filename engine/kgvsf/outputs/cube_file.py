@@ -15,6 +15,7 @@ from kgvsf.errors import KgvsfError
 from kgvsf.sources.cube import Acquisition, Window
 from kgvsf.sources.netcdf_cube import CUBE_FORMAT, DIMENSIONS
 from kgvsf.sources.weather import Weather
+from kgvsf.timing import timed
 
 CHUNK = 256
 
@@ -23,6 +24,7 @@ class CubeWriter:
     def __init__(self, file: Any) -> None:
         self._file = file
 
+    @timed("writing")
     def write(self, layer: str, date: int, window: Window, values: NDArray[Any]) -> None:
         if layer not in self._file.variables:
             chunks = [1, *(min(CHUNK, len(self._file[axis])) for axis in "yx")]

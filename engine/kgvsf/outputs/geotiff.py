@@ -16,6 +16,7 @@ import kgvsf
 from kgvsf.errors import KgvsfError
 from kgvsf.outputs.delivery import Delivery
 from kgvsf.sources.cube import Window
+from kgvsf.timing import timed
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class RasterWriter:
     def __init__(self, dataset: Any) -> None:
         self._dataset = dataset
 
+    @timed("writing")
     def write(self, window: Window, values: NDArray[Any], band: int | None = None) -> None:
         """(band, y, x) values, or (y, x) values of one `band`, counted from 0."""
         place = rasterio.windows.Window.from_slices(*window)
@@ -53,7 +55,7 @@ def geotiff(path: Path, grid: GeoBox, spec: RasterSpec) -> Iterator[RasterWriter
                 dataset.scales = tuple(spec.scales or [1.0] * len(spec.names))
                 dataset.update_tags(**{**spec.tags, "KGVSF": kgvsf.__version__})
                 yield RasterWriter(dataset)
-            rasterio.shutil.copy(
+            timed("writing")(rasterio.shutil.copy)(
                 draft, path, driver="COG", compress="deflate", level=1, predictor="yes",
                 blocksize=256 if len(spec.names) > 16 else 512, bigtiff="if_safer",
                 overview_resampling="nearest" if spec.categorical else "average",

@@ -5,13 +5,16 @@ their own. So a place is suspect only where it departs from both the dates befor
 after, in the way that cloud or shadow would. The tests run on cells of 2 x 2 pixels.
 """
 
+from itertools import repeat
+
 import torch
 from torch import Tensor
 
 from kgvsf.bands import BLUE, GREEN, NIR, RED, REFLECTANCE_SCALE, SWIR1, SWIR2, Sky
+from kgvsf.batching import in_parallel
 from kgvsf.models.filters import block_sum, box_sum, dilate, masked_mean, repeat_blocks
 
-CELL, STRIP = 2, 32
+CELL, STRIP_CELLS = 2, 6000
 REACH = 64  # pixels beyond which nothing can change the verdict on a pixel
 # Soil brightens along blue = 0.6 x red or below; cloud and haze brighten above that line.
 SOIL_LINE = 0.6
@@ -41,8 +44,16 @@ def screen(counts: Tensor, has_band: Tensor, sky: Tensor, days: Tensor) -> Tenso
     )
     cells /= REFLECTANCE_SCALE * count.clamp_min(1)[:, None]
     seen = count > 0
-    smooth = masked_mean(cells, count[:, None], 1)
-    traits = _traits(cells, smooth, seen, has_band)
+
+    def describe(dates: slice) -> tuple[Tensor, Tensor]:
+        smooth = masked_mean(cells[dates], count[dates, None], 1)
+        return smooth, _traits(cells[dates], smooth, seen[dates], has_band)
+
+    step = max(1, 20 * STRIP_CELLS // seen[0].numel())
+    described = in_parallel(
+        describe, [slice(first, first + step) for first in range(0, len(days), step)]
+    )
+    smooth, traits = (torch.cat(part) for part in zip(*described, strict=True))
 
     def cells_with(state: Sky) -> Tensor:
         return block_sum((sky == state).float(), CELL) > 0
@@ -54,14 +65,20 @@ def screen(counts: Tensor, has_band: Tensor, sky: Tensor, days: Tensor) -> Tenso
     # A lone masked speck is usually a bright roof, and says nothing about its surroundings.
     cloud_bank = box_sum(cells_with(Sky.CLOUD).float(), 2) >= 15
 
+    rows = max(1, STRIP_CELLS // seen.shape[2])
     near_cloud, rejected = dilate(cloud_bank | certain, 12), certain
     for _ in range(2):  # the second round no longer compares with what the first rejected
         trusted = seen & ~snow & ~rejected
-        strips = [  # small enough to stay in the processor's cache
-            _evidence(*strip, days, has_band)
-            for strip in zip(traits.split(STRIP, 2), trusted.split(STRIP, 1), strict=True)
-        ]
-        veil, shadow, flooded, frosted = (torch.cat(part, 1) for part in zip(*strips, strict=True))
+        # Strips are small enough to stay in the processor's cache.
+        strips = zip(
+            traits.split(rows, 2),
+            trusted.split(rows, 1),
+            repeat(days),
+            repeat(has_band),
+            strict=False,
+        )
+        parts = in_parallel(lambda strip: _evidence(*strip), strips)
+        veil, shadow, flooded, frosted = (torch.cat(part, 1) for part in zip(*parts, strict=True))
         evidence = torch.maximum(veil, torch.where(near_cloud, shadow, shadow / LONE_SHADOW_DOUBT))
         snow = snow | (frosted & dilate(snow, 4))
         evidence *= seen & ~snow & ~dilate(flooded & seen, 1)

@@ -11,8 +11,8 @@ from torch import Tensor
 
 from kgvsf.bands import BANDS, Sky, slot_of
 from kgvsf.models.series import Series
-from kgvsf.screening.missed_cloud import screen
-from kgvsf.sources.cube import Cube, Window, centre_of, tiles
+from kgvsf.screening.missed_cloud import REACH, screen
+from kgvsf.sources.cube import Cube, Window, centre_of, padded, tiles
 from kgvsf.sources.survey import BLOCK, Survey
 
 MAX_COUNT = 32_767  # above it the sensor was saturated
@@ -97,6 +97,12 @@ class Stack:
         _borrow_for_holes(counts, usable, (sky == Sky.CLOUD).any(-1))
         latitude = torch.tensor([self.latitude], device=sky.device)
         return Series(counts[None], usable[None], self.days[None], self.has_band[None], latitude)
+
+
+def surroundings(window: Window, view: int, cube: Cube) -> tuple[Window, Window]:
+    """What a network with that view needs around a window, and what must be read to screen that."""
+    context = padded(window, view, cube.whole)
+    return context, padded(context, REACH, cube.whole)
 
 
 def _usable(sky: Tensor, offset: Tensor) -> Tensor:

@@ -46,6 +46,9 @@ class Cube(ABC):
     def read_scl(self, dates: Sequence[int], window: Window) -> NDArray[np.uint8] | None:
         """The Level-2A scene classes, (date, y, x), if the imagery has them."""
 
+    def prefetch(self, dates: Sequence[int], window: Window) -> None:  # noqa: B027
+        """Start getting bands that will soon be read."""
+
     @abstractmethod
     def close(self) -> None:
         """Release files and threads."""
@@ -76,6 +79,9 @@ class Subcube(Cube):
 
     def read_scl(self, dates: Sequence[int], window: Window) -> NDArray[np.uint8] | None:
         return self._cube.read_scl(*self._in_parent(dates, window))
+
+    def prefetch(self, dates: Sequence[int], window: Window) -> None:
+        self._cube.prefetch(*self._in_parent(dates, window))
 
     def close(self) -> None:
         self._cube.close()

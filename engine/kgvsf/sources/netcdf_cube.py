@@ -17,6 +17,7 @@ from kgvsf.days import day_number
 from kgvsf.errors import InputError
 from kgvsf.sources.cube import Acquisition, Cube, Window, window_shape
 from kgvsf.sources.weather import VARIABLES, Weather
+from kgvsf.timing import timed
 
 CUBE_FORMAT = 1
 DIMENSIONS = ("time", "y", "x")
@@ -144,6 +145,7 @@ class NetcdfCube(Cube):
         credits = tuple(str(getattr(self._file, "weather_credits", "")).splitlines())
         return Weather.from_rows([day_number(t) for t in self._times("day")], columns, credits)
 
+    @timed("imagery")
     def _read(self, name: str, dates: Sequence[int], window: Window, missing: int) -> NDArray[Any]:
         variable = self._file[name]
         if not len(dates):

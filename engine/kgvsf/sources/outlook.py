@@ -13,6 +13,7 @@ from kgvsf.request import Request
 from kgvsf.sources.weather import Weather
 from kgvsf.sources.weather_csv import read_weather_csv
 from kgvsf.sources.weather_services import FORECAST_DAYS, WeatherService
+from kgvsf.timing import timed
 
 ENSEMBLE_YEARS = 5
 
@@ -50,6 +51,7 @@ class Outlook:
         return members or [self.known]
 
 
+@timed("weather")
 def load_outlook(
     request: Request,
     own: Weather | None,

@@ -1,7 +1,7 @@
 """Scenes as one cube: one grid, one observation a pass, the offset removed."""
 
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import lru_cache, partial
 from typing import Any, TypeVar
 
@@ -15,9 +15,12 @@ from kgvsf.progress import Progress
 from kgvsf.sources.cube import Cube, Window, window_shape
 from kgvsf.sources.raster import Raster
 from kgvsf.sources.scenes import Scene, group_passes
+from kgvsf.timing import timed
 
 OFFSET = 1000
+RECENT_PIXELS = 60_000_000
 Result = TypeVar("Result")
+Parts = list[tuple[Scene, NDArray[np.bool_]]]  # the pixels that each scene supplies
 
 
 class SceneCube(Cube):
@@ -35,50 +38,79 @@ class SceneCube(Cube):
         self.acquisitions = [acquisition for acquisition, _ in passes]
         self._scenes = [group for _, group in passes]
         self._rasters, self._pool = rasters, ThreadPoolExecutor(threads)
+        self._recent: dict[object, tuple[Future[Any], int]] = {}
+        self._recent_pixels = 0
         self._offsets: dict[Scene, int | None] = {}
 
     def read_sky(self, dates: Sequence[int], window: Window) -> NDArray[np.uint8]:
         return sky_from_scl(self.read_scl(dates, window))
 
     def read_scl(self, dates: Sequence[int], window: Window) -> NDArray[np.uint8]:
-        merged = self._all("Reading cloud masks", [partial(self._merge, d, window) for d in dates])
+        merged = self._gather("Reading cloud masks", [self._merged(date, window) for date in dates])
         return np.array([scl for scl, _ in merged], np.uint8).reshape(-1, *window_shape(window))
 
     def read_bands(self, dates: Sequence[int], window: Window) -> NDArray[np.uint16]:
-        counts = np.zeros((len(dates), len(self.bands), *window_shape(window)), np.uint16)
-        merged = self._all("Reading cloud masks", [partial(self._merge, d, window) for d in dates])
-
-        def fill(image: NDArray[np.uint16], band: str, parts: list[tuple[Scene, Any]]) -> None:
-            for scene, own in parts:
-                stored, offset = self._layer(scene, band, window), self._offset(scene) or 0
-                shifted = np.maximum(stored, offset + 1) - offset
-                np.copyto(image, shifted, "unsafe", where=own & (stored > 0))
-
-        self._all(
-            "Reading imagery",
-            [
-                partial(fill, image, band, parts)
-                for images, (_, parts) in zip(counts, merged, strict=True)
-                for image, band in zip(images, self.bands, strict=True)
-            ],
-        )
-        self._check_plausible(dates, counts, [scl for scl, _ in merged])
+        scl, futures = self.read_scl(dates, window), self._band_futures(dates, window)
+        counts = np.array(self._gather("Reading imagery", futures), np.uint16)
+        counts = counts.reshape(len(dates), len(self.bands), *window_shape(window))
+        self._check_plausible(dates, counts, scl)
         return counts
+
+    def prefetch(self, dates: Sequence[int], window: Window) -> None:
+        self._band_futures(dates, window)
 
     def close(self) -> None:
         self._pool.shutdown(wait=False, cancel_futures=True)
+        self._recent.clear()
 
-    def _all(self, stage: str, calls: list[Callable[[], Result]]) -> list[Result]:
-        futures = [self._pool.submit(call) for call in calls]
-        for future in self._progress.track(stage, futures):
+    def _merged(self, date: int, window: Window) -> Future[tuple[NDArray[np.uint8], Parts]]:
+        return self._started((date, "SCL"), window, partial(self._merge, date, window))
+
+    def _band_futures(
+        self, dates: Sequence[int], window: Window
+    ) -> list[Future[NDArray[np.uint16]]]:
+        # The pool works in order, so a band never waits for a mask that has yet to start.
+        masks = [self._merged(date, window) for date in dates]
+        return [
+            self._started((date, band), window, partial(self._band, band, window, mask))
+            for date, mask in zip(dates, masks, strict=True)
+            for band in self.bands
+        ]
+
+    def _started(
+        self, what: tuple[int, str], window: Window, read: Callable[[], Result]
+    ) -> Future[Result]:
+        """Recent reads are kept, since sample, chips and report often want the same window."""
+        key = what, *((part.start, part.stop) for part in window)
+        future, size = (
+            self._recent.pop(key) if key in self._recent else (self._pool.submit(read), 0)
+        )
+        self._recent[key] = future, (pixels := int(np.prod(window_shape(window))))
+        self._recent_pixels += pixels - size
+        while self._recent_pixels > RECENT_PIXELS:
+            self._recent_pixels -= self._recent.pop(next(iter(self._recent)))[1]
+        return future
+
+    @timed("imagery")
+    def _gather(self, stage: str, futures: list[Future[Result]]) -> list[Result]:
+        for future in self._progress.track(stage, [f for f in futures if not f.done()]):
             while wait([future], timeout=0.2).not_done:
                 self._progress.check()
             future.result()
         return [future.result() for future in futures]
 
-    def _merge(
-        self, date: int, window: Window
-    ) -> tuple[NDArray[np.uint8], list[tuple[Scene, Any]]]:
+    def _band(
+        self, band: str, window: Window, mask: Future[tuple[NDArray[np.uint8], Parts]]
+    ) -> NDArray[np.uint16]:
+        image = np.zeros(window_shape(window), np.uint16)
+        for scene, own in mask.result()[1]:
+            stored, offset = self._layer(scene, band, window), self._offset(scene) or 0
+            np.copyto(
+                image, np.maximum(stored, offset + 1) - offset, "unsafe", where=own & (stored > 0)
+            )
+        return image
+
+    def _merge(self, date: int, window: Window) -> tuple[NDArray[np.uint8], Parts]:
         """The pass's scene classes, and which pixels each of its scenes supplies."""
         scl, parts = np.zeros(window_shape(window), np.uint8), []
         for scene in self._scenes[date]:
@@ -130,7 +162,7 @@ class SceneCube(Cube):
             OFFSET if dark_ground.size >= 50 and np.quantile(dark_ground, 0.02) >= OFFSET else None
         )
 
-    def _check_plausible(self, dates: Sequence[int], counts: Any, classes: list[Any]) -> None:
+    def _check_plausible(self, dates: Sequence[int], counts: Any, classes: Any) -> None:
         for date, images, scl in zip(dates, counts, classes, strict=True):
             plants = images[0, ::4, ::4][scl[::4, ::4] == 4]
             if plants.size >= 50 and (plants == 1).mean() > 0.5:

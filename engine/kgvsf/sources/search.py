@@ -20,12 +20,13 @@ from kgvsf.sources.cube import Cube
 from kgvsf.sources.remote_raster import RemoteRaster
 from kgvsf.sources.scene_cube import SceneCube
 from kgvsf.sources.scenes import Scene, complete_scenes, group_passes, has_bands, usual_bands
+from kgvsf.timing import timed
 
 EARTH_SEARCH = "https://earth-search.aws.element84.com/v1"
 PLANETARY_COMPUTER = "https://planetarycomputer.microsoft.com/api/stac/v1"
 # Earth Search's main collection is incomplete before 2020 and in 2022.
 _PATCHY: tuple[Period, ...] = ((0, 18261), (18993, 19357))
-THREADS = 24
+THREADS = 32
 GAP_DAYS = 11  # a satellite returns every ten
 
 
@@ -74,6 +75,7 @@ class Search:
             first = max(first, end + 1)
         return merged([*parts, (first, last)])
 
+    @timed("search")
     def _search(self, period: Period) -> list[Scene]:
         scenes: list[Scene] = []
         answered = False

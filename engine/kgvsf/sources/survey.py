@@ -1,6 +1,7 @@
 """A bounded sample of an area's cloud masks, which decides the dates that are worth reading."""
 
 from collections.abc import Callable, Sequence
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ DATES_A_READ = 8
 
 class Survey:
     def __init__(self, cube: Cube, area: Area | None) -> None:
-        self.cube = cube
+        self.cube, self.is_compact = cube, np.prod(window_shape(cube.whole)) <= READ_AT_ONCE
         blocks, self.blocks, inside = tiles(cube.whole, BLOCK), [], []
         order = np.random.default_rng(0).permutation(len(blocks))
         if area and not area.is_box:
@@ -91,7 +92,9 @@ class Survey:
         fill: int,
     ) -> NDArray[Any]:
         """(block, date, ..., y, x), with `fill` where a block overhangs the cube."""
-        if np.prod(window_shape(self.cube.whole)) > READ_AT_ONCE:
+        if not self.is_compact:
+            for block in blocks if reader == self.cube.read_bands else []:
+                self.cube.prefetch(dates, block)
             return np.stack([_to_block(reader(dates, block), fill) for block in blocks])
         whole = reader(dates, self.cube.whole)
         return np.stack([_to_block(whole[..., *block], fill) for block in blocks])
@@ -100,8 +103,11 @@ class Survey:
         """The first `count` good dates, and up to `most` if that shows ground not yet seen."""
         chosen: list[int] = []
         good, unseen = 0.0, np.ones(self._inside.sum(), bool)
-        for start in range(0, len(ordered), DATES_A_READ):
-            dates = ordered[start : start + DATES_A_READ]
+        start = 0
+        while start < len(ordered):
+            known = list(takewhile(self._sky.__contains__, ordered[start:]))
+            dates = known or ordered[start : start + DATES_A_READ]
+            start += len(dates)
             for date, visible, sky in zip(dates, self.visible(dates), self.sky(dates), strict=True):
                 wanted = visible.mean() >= GOOD_SHARE and good < count
                 if wanted or (visible & unseen).mean() > (0.02 if good < count else 0):

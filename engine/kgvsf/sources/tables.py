@@ -141,7 +141,8 @@ def _split(
 def _rows(
     path: Path, lines: list[str], start: int, separator: str, header: list[str]
 ) -> list[tuple[int, list[str]]]:
-    reader, rows = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True), []
+    reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True)
+    rows: list[tuple[int, list[str]]] = []
     try:
         for raw in reader:
             line, cells = start + reader.line_num, [cell.strip() for cell in raw]
@@ -151,7 +152,13 @@ def _rows(
                     "If numbers have decimal commas, separate cells with semicolons."
                 )
             cells += [""] * (len(header) - len(cells))
-            if any(cells) and not cells[0].startswith("#") and list(map(_name, cells)) != header:
+            is_units = not rows and not any(re.match(r"[-+.,]?\d", cell) for cell in cells)
+            if (
+                any(cells)
+                and not (is_units and not cells[0])
+                and not cells[0].startswith("#")
+                and list(map(_name, cells)) != header
+            ):
                 rows.append((line, cells))
     except csv.Error as error:
         raise InputError(

@@ -49,6 +49,8 @@ def _in_our_terms(table: DatedTable) -> DatedTable:
         name, factor = _THEIRS.get(title, (title, 1.0))
         unit, numbers = table.units[title], np.array(values) * factor
         numbers = (numbers - 32) / 1.8 if name.endswith("_c") and unit.endswith("f") else numbers
+        if name == "pressure_hpa":  # 1,018 or 1.018 can only have a thousands mark
+            numbers = np.where(abs(numbers - 1) < 0.1, 1000 * numbers, numbers)
         numbers = numbers / 100 if title == "cloud_cover" and unit == "%" else numbers
         columns[name] = (numbers * (SPEED_UNITS | {"inch": 25.4, "in": 25.4}).get(unit, 1)).tolist()
     return DatedTable(table.lines, table.days, columns)

@@ -28,7 +28,7 @@ from kgvsf.sources.outlook import Outlook, load_outlook
 from kgvsf.sources.survey import Survey
 from kgvsf.tasks.images.account import mean_scores, score_table
 from kgvsf.tasks.images.adapted import fingerprint, grid_key
-from kgvsf.tasks.images.fit import BACKTEST_BLOCKS
+from kgvsf.tasks.images.plan import BACKTEST_BLOCKS
 from kgvsf.training.corpus import Source
 from kgvsf.training.ingest import site_of
 from kgvsf.training.lessons.kgvsf import anchored

@@ -4,19 +4,18 @@ import shutil
 from collections.abc import Sequence
 from contextlib import ExitStack
 
-from kgvsf.days import day_number, iso
+from kgvsf.days import iso
 from kgvsf.outputs.delivery import Delivery
 from kgvsf.progress import Progress
 from kgvsf.request import CloudFill
 from kgvsf.sources.imagery import Imagery
-from kgvsf.tasks.images.plan import NEAR_DAYS, Plan, plan_fill
+from kgvsf.tasks.images.plan import Plan, plan_request
+from kgvsf.timing import timed
 
 
 def run(request: CloudFill, delivery: Delivery, progress: Progress) -> None:
-    days = [day_number(date) for date in request.dates]
     with Imagery(request, progress) as imagery:
-        imagery.cube([(days[0] - NEAR_DAYS, days[-1] + NEAR_DAYS)])  # one search for all days
-        _fill(request, imagery, [plan_fill(imagery, day) for day in days], delivery, progress)
+        _fill(request, imagery, plan_request(request, imagery), delivery, progress)
 
 
 def _fill(
@@ -26,11 +25,12 @@ def _fill(
     delivery: Delivery,
     progress: Progress,
 ) -> None:
-    # torch loads only now that the request has proved good.
-    from kgvsf.outputs.styles import SOURCE, band_style, image_style
-    from kgvsf.tasks.images.account import summarise, write_account
-    from kgvsf.tasks.images.fitter import Fitter
-    from kgvsf.tasks.images.layers import ndvi_layer, wants_ndvi, write_image
+    plans[0].prefetch()
+    with timed("start-up"):  # torch loads only now that the request has proved good
+        from kgvsf.outputs.styles import SOURCE, band_style, image_style
+        from kgvsf.tasks.images.account import summarise, write_account
+        from kgvsf.tasks.images.fitter import Fitter
+        from kgvsf.tasks.images.layers import ndvi_layer, wants_ndvi, write_image
 
     fitter, is_series = Fitter(request, imagery, plans, progress), request.date is None
     periods = [(plan.day, plan.day + request.step - 1) for plan in plans]
@@ -41,6 +41,7 @@ def _fill(
             if wants_ndvi(request, fit) and index is None:
                 index = files.enter_context(ndvi_layer(delivery, fit, periods))
             tally = write_image(
+                request,
                 fit,
                 imagery.area,
                 delivery,

@@ -1,6 +1,9 @@
 """Crop map: from the user's labels, a saved classifier, the Cropland Data Layer, or as clusters."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,15 +12,17 @@ from kgvsf.bands import slot_of
 from kgvsf.days import YEAR, date_of, day_number, iso, years_before
 from kgvsf.device import choose_device
 from kgvsf.errors import InputError
+from kgvsf.jobs.cluster import over_windows
 from kgvsf.outputs.delivery import Delivery
 from kgvsf.outputs.report import Report, Table
 from kgvsf.progress import Progress
 from kgvsf.request import CropMap
 from kgvsf.sources import cropland
+from kgvsf.sources.cube import Window
 from kgvsf.sources.imagery import Imagery
 from kgvsf.sources.vectors import read_features
 from kgvsf.tasks.crops import account
-from kgvsf.tasks.crops.class_map import write_class_map
+from kgvsf.tasks.crops.class_map import Classes, classify, write_class_map
 from kgvsf.tasks.crops.classifier import Classifier, train
 from kgvsf.tasks.crops.clusters import Clusters, find_clusters
 from kgvsf.tasks.crops.labels import Labels, raster_labels, read_labels
@@ -42,26 +47,15 @@ class Mapper:
 
 def run(request: CropMap, delivery: Delivery, progress: Progress) -> None:
     reference = read_features(request.validation) if request.validation else None
-    device = choose_device(request.device, progress)
-    stored = load_classifier(request.classifier, device) if request.classifier else None
     with Imagery(request, progress) as imagery:
-        if stored:
-            first = day_number(request.start)
-            season = Season(
-                request,
-                imagery,
-                first,
-                first + stored.last - stored.first,
-                stored.networks,
-                progress,
-            )
-            mapper = _from_stored(request, stored, season, progress)
-        else:
-            season = open_season(request, imagery, device, progress)
-            mapper = _learn(request, imagery, season, delivery, progress)
+        season, mapper = _prepare(request, imagery, delivery, progress)
         model, places = mapper.model, season.sample_places(SAMPLE_PIXELS)
         sample, seen = season.describe(places, model.families)
-        made = write_class_map(season, model, request.sample_size, delivery)
+        work = partial(classify, season, model)
+        classified = over_windows(
+            request, season.windows(), work, _refitted, stage="Classifying", progress=progress
+        )
+        made = write_class_map(season, model, classified, request.sample_size, delivery)
 
     votes, unknown = (part.cpu().numpy() for part in model(sample))
     if isinstance(model, Classifier):
@@ -93,8 +87,33 @@ def run(request: CropMap, delivery: Delivery, progress: Progress) -> None:
     )
 
 
+def _prepare(
+    request: CropMap, imagery: Imagery, delivery: Delivery | None, progress: Progress
+) -> tuple[Season, Mapper]:
+    device = choose_device(request.device, progress)
+    if not request.classifier:
+        season = open_season(request, imagery, device, progress)
+        return season, _learn(request, imagery, season, delivery, progress)
+    stored, first = load_classifier(request.classifier, device), day_number(request.start)
+    season = Season(
+        request, imagery, first, first + stored.last - stored.first, stored.networks, progress
+    )
+    return season, _from_stored(request, stored, season, progress)
+
+
+@contextmanager
+def _refitted(request: CropMap) -> Iterator[Callable[[Window], Classes]]:
+    with Imagery(request, progress := Progress()) as imagery:
+        season, mapper = _prepare(request, imagery, None, progress)
+        yield partial(classify, season, mapper.model)
+
+
 def _learn(
-    request: CropMap, imagery: Imagery, season: Season, delivery: Delivery, progress: Progress
+    request: CropMap,
+    imagery: Imagery,
+    season: Season,
+    delivery: Delivery | None,
+    progress: Progress,
 ) -> Mapper:
     if request.labels:
         labels = read_labels(
@@ -113,7 +132,9 @@ def _learn(
     return Mapper(clusters, verdict)
 
 
-def _trained(season: Season, labels: Labels, delivery: Delivery, progress: Progress) -> Mapper:
+def _trained(
+    season: Season, labels: Labels, delivery: Delivery | None, progress: Progress
+) -> Mapper:
     labels.checked(Progress())  # before the imagery is read
     sample = season.sample_places(SAMPLE_PIXELS)
     features, seen = season.describe(np.concatenate([labels.places, sample]))
@@ -126,12 +147,17 @@ def _trained(season: Season, labels: Labels, delivery: Delivery, progress: Progr
         for part in (slice(kept.sum()), slice(kept.sum(), None))
     )
     classifier, validation = train(labels, labelled, unlabelled, progress)
-    save_classifier(delivery.stage(".classifier", "classifier"), classifier, season)
+    if delivery:
+        save_classifier(delivery.stage(".classifier", "classifier"), classifier, season)
     return Mapper(classifier, *account.cross_validation(validation, labels.names))
 
 
 def _from_cropland(
-    request: CropMap, imagery: Imagery, season: Season, delivery: Delivery, progress: Progress
+    request: CropMap,
+    imagery: Imagery,
+    season: Season,
+    delivery: Delivery | None,
+    progress: Progress,
 ) -> Mapper | None:
     """Crops rotate, so the layer's labels are learnt on imagery of the layer's own year."""
     year = date_of((season.first + day_number(request.end)) // 2).year

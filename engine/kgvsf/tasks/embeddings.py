@@ -56,16 +56,14 @@ def run(request: Embeddings, delivery: Delivery, progress: Progress) -> None:
                 delivery, ".preview", "preview", grid, preview_spec, styles.rgb_style(1, 255)
             ) as preview,
         ):
-            for chip in season.chips("Embedding"):
+            for chip in map(season.chip, progress.track("Embedding", season.windows())):
                 mask, pixels = chip.all_pixels()
                 layers, colours = (
                     np.full((width, *mask.shape), np.nan, np.float32),
                     np.zeros((3, *mask.shape), np.uint8),
                 )
                 if mask.any():
-                    values = torch.cat(
-                        [vectors(chip.describe(batch, [kind])) for batch in pixels.batches()]
-                    )
+                    values = torch.cat(chip.each_batch(pixels, [kind], vectors))
                     layers[:, mask] = values.T.numpy()
                     colours[:, mask] = (
                         (128 + 254 * (values - centre) @ colouring).clamp(1, 255).T.numpy()

@@ -11,16 +11,15 @@ from kgvsf.progress import Progress
 from kgvsf.request import FutureImage
 from kgvsf.sources.imagery import Imagery
 from kgvsf.sources.scenario import Scenario
-from kgvsf.tasks.images.plan import Plan, plan_forecast
+from kgvsf.tasks.images.plan import Plan, plan_request
+from kgvsf.timing import timed
 
 
 def run(request: FutureImage, delivery: Delivery, progress: Progress) -> None:
     day, as_of = day_number(request.date), day_number(request.as_of)
     scenario = Scenario(request.scenario, as_of, day, progress) if request.scenario else None
     with Imagery(request, progress) as imagery:
-        _forecast(
-            request, imagery, plan_forecast(imagery, day, as_of), scenario, delivery, progress
-        )
+        _forecast(request, imagery, plan_request(request, imagery)[0], scenario, delivery, progress)
 
 
 def _forecast(
@@ -31,11 +30,12 @@ def _forecast(
     delivery: Delivery,
     progress: Progress,
 ) -> None:
-    # torch loads only now that the request has proved good.
-    from kgvsf.backtest.weather_skill import weather_skill
-    from kgvsf.tasks.images.account import summarise, write_account
-    from kgvsf.tasks.images.fitter import Fitter
-    from kgvsf.tasks.images.layers import ndvi_layer, wants_ndvi, write_image
+    plan.prefetch()
+    with timed("start-up"):  # torch loads only now that the request has proved good
+        from kgvsf.backtest.weather_skill import weather_skill
+        from kgvsf.tasks.images.account import summarise, write_account
+        from kgvsf.tasks.images.fitter import Fitter
+        from kgvsf.tasks.images.layers import ndvi_layer, wants_ndvi, write_image
 
     fitter = Fitter(
         request, imagery, [plan], progress, since=scenario.first_day if scenario else None
@@ -72,6 +72,7 @@ def _forecast(
         else nullcontext() as index
     ):
         tally = write_image(
+            request,
             fit,
             imagery.area,
             delivery,

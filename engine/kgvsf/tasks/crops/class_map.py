@@ -1,5 +1,6 @@
 """Classify the area chip by chip into the class raster and its confidence."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,12 +11,15 @@ from kgvsf.outputs import styles
 from kgvsf.outputs.delivery import Delivery
 from kgvsf.outputs.geotiff import RasterSpec, styled
 from kgvsf.outputs.templates import render
+from kgvsf.sources.cube import Window
 from kgvsf.tasks.crops.classifier import Classifier
 from kgvsf.tasks.crops.clusters import Clusters
 from kgvsf.tasks.crops.hectares import pixel_hectares
 from kgvsf.tasks.crops.season import Season
 
 UNKNOWN_CODE = 65_535
+# Which pixels of a window have a class; and for those, its index and its confidence.
+Classes = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -30,8 +34,21 @@ class ClassMap:
     draws: list[np.ndarray]  # (point, 2) pixels of each class, in a random order
 
 
+def classify(season: Season, model: Classifier | Clusters, window: Window) -> Classes:
+    mask, pixels = season.chip(window).all_pixels()
+    if not mask.any():
+        return mask, np.empty(0, np.int64), np.empty(0)
+    parts = season.chip(window).each_batch(pixels, model.families, model)
+    votes, unknown = (torch.cat(part).cpu().numpy() for part in zip(*parts, strict=True))
+    return mask, np.where(unknown, len(model.names), votes.argmax(1)), votes.max(1) * ~unknown
+
+
 def write_class_map(
-    season: Season, model: Classifier | Clusters, draws: int, delivery: Delivery
+    season: Season,
+    model: Classifier | Clusters,
+    classified: Iterable[tuple[Window, Classes]],
+    draws: int,
+    delivery: Delivery,
 ) -> ClassMap:
     grid, count = season.cube.grid, len(model.names)
     numbered = all(name.isdecimal() and 0 < int(name) < UNKNOWN_CODE for name in model.names)
@@ -65,21 +82,15 @@ def write_class_map(
             styles.band_style(styles.CONFIDENCE),
         ) as sureness,
     ):
-        for chip in season.chips("Classifying"):
-            mask, chosen = chip.all_pixels()
+        for window, (mask, index, sure) in classified:
             classes, confidence = (
                 np.zeros(mask.shape, np.uint16),
                 np.full(mask.shape, np.nan, np.float32),
             )
             if mask.any():
-                parts = [model(chip.describe(batch, model.families)) for batch in chosen.batches()]
-                votes, unknown = (
-                    torch.cat(part).cpu().numpy() for part in zip(*parts, strict=True)
-                )
-                index = np.where(unknown, count, votes.argmax(1))
-                classes[mask], confidence[mask] = np.take(codes, index), votes.max(1) * ~unknown
+                classes[mask], confidence[mask] = np.take(codes, index), sure
                 pixels += np.bincount(index, minlength=count + 1)
-                corner = [part.start for part in chip.window]
+                corner = [part.start for part in window]
                 # The lowest random keys of a class are a simple random sample of it.
                 keyed = np.c_[
                     np.random.default_rng(corner).random(len(index)),
@@ -89,8 +100,8 @@ def write_class_map(
                 drawn = (
                     [rows[np.argsort(rows[:, 0])[:draws]] for rows in merged] if draws else drawn
                 )
-            raster.write(chip.window, classes, 0)
-            sureness.write(chip.window, confidence, 0)
+            raster.write(window, classes, 0)
+            sureness.write(window, confidence, 0)
     hectares = pixels * pixel_hectares(grid)
     rows = zip(codes, names, map(styles.rgb, colours), pixels.tolist(), strict=True)
     delivery.stage(f"{delivery.output.suffix}.aux.xml").write_text(

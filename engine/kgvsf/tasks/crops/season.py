@@ -1,15 +1,16 @@
 """A season of imagery, and the three families of features that describe a pixel in it."""
 
 import hashlib
-from collections.abc import Collection, Iterator
-from functools import cached_property, lru_cache
-from typing import Any
+from collections.abc import Callable, Collection
+from functools import cached_property
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from kgvsf.bands import GREEN, NIR, RED, SWIR1, SWIR2, Sky
+from kgvsf.batching import in_parallel
 from kgvsf.days import MAX_DATES, day_number, iso
 from kgvsf.errors import InputError, NoImageryError
 from kgvsf.models import spear
@@ -21,10 +22,9 @@ from kgvsf.models.store import load_model, model_files
 from kgvsf.outputs.credits import data_credits
 from kgvsf.progress import Progress
 from kgvsf.request import PeriodRequest, Request
-from kgvsf.screening.missed_cloud import REACH
-from kgvsf.screening.stack import Stack
+from kgvsf.screening.stack import Stack, surroundings
 from kgvsf.sources.area import pixels_in
-from kgvsf.sources.cube import CHIP, Window, centre_of, padded, tiles, within
+from kgvsf.sources.cube import CHIP, Window, centre_of, tiles, within
 from kgvsf.sources.imagery import Imagery
 from kgvsf.sources.outlook import load_outlook
 from kgvsf.sources.survey import Survey
@@ -33,6 +33,7 @@ FAMILIES = ("spectral", "spear", "kgvsf")
 STEP_DAYS, MAX_STEPS, EMBEDDED_DATES = 10, 40, 6
 FEWEST_DATES, SAMPLE_BLOCKS = 3, 32
 _INDICES = ((NIR, RED), (NIR, SWIR1), (SWIR1, SWIR2), (GREEN, RED))
+Result = TypeVar("Result")
 Described = dict[str, Tensor]
 
 
@@ -67,12 +68,19 @@ class Season:
             .round()
             .astype(np.int64)
         )
-        self.chip = lru_cache(1)(self._chip)
+        self._last: SeasonChip | None = None
 
-    def chips(self, stage: str) -> Iterator["SeasonChip"]:
-        for number, window in enumerate(self.progress.track(stage, tiles(self.cube.whole, CHIP))):
-            if pixels_in(self.area, self.cube.grid[window]).any():
-                yield self.chip(number)
+    def windows(self) -> list[Window]:
+        return [
+            w for w in tiles(self.cube.whole, CHIP) if pixels_in(self.area, self.cube.grid[w]).any()
+        ]
+
+    def chip(self, window: Window) -> "SeasonChip":
+        """The last one is kept: a small area is described and then classified from one read."""
+        if self._last is None or self._last.window != window:
+            self._last = None  # frees its memory first
+            self._last = SeasonChip(self, window)
+        return self._last
 
     def sample_places(self, most: int) -> np.ndarray:
         """A seeded sample of the area's pixels, as (pixel, 2) rows and columns."""
@@ -91,11 +99,14 @@ class Season:
         number = places[:, 0] // CHIP * -(-self.cube.grid.width // CHIP) + places[:, 1] // CHIP
         seen, parts, order = np.zeros(len(places), bool), [], []
         for current in self.progress.track("Describing pixels", np.unique(number).tolist()):
-            chip, rows = self.chip(current), np.flatnonzero(number == current)
+            chip, rows = (
+                self.chip(tiles(self.cube.whole, CHIP)[current]),
+                np.flatnonzero(number == current),
+            )
             pixels = chip.at(places[rows])
             known = pixels.usable.any(1)
             seen[rows] = known.cpu().numpy()
-            parts += [chip.describe(batch, families) for batch in pixels[known].batches()]
+            parts += chip.each_batch(pixels[known], families, dict)
             order += rows[seen[rows]].tolist()
         if not order:
             raise NoImageryError("None of these pixels was seen clear in the season. Lengthen it.")
@@ -118,9 +129,6 @@ class Season:
             "scenes": self.survey.scenes(self.dates),
         }
 
-    def _chip(self, number: int) -> "SeasonChip":
-        return SeasonChip(self, tiles(self.cube.whole, CHIP)[number])
-
 
 def open_season(
     request: PeriodRequest, imagery: Imagery, device: torch.device, progress: Progress
@@ -137,8 +145,7 @@ def open_season(
 class SeasonChip:
     def __init__(self, season: Season, window: Window) -> None:
         self.season, self.window, cube = season, window, season.cube
-        self._context = padded(window, season.kgvsf.config.view, cube.whole)
-        read = padded(self._context, REACH, cube.whole)
+        self._context, read = surroundings(window, season.kgvsf.config.view, cube)
         stack = (
             Stack.read(cube, season.dates, read, season.device)
             .screened()
@@ -157,6 +164,14 @@ class SeasonChip:
         seen = self.series.usable[0].any(-1)[within(self.window, self._context)].cpu().numpy()
         mask = seen & pixels_in(self.season.area, self.season.cube.grid[self.window])
         return mask, self.at(np.argwhere(mask) + np.array([part.start for part in self.window]))
+
+    def each_batch(
+        self, pixels: Pixels, families: Collection[str], use: Callable[[Described], Result]
+    ) -> list[Result]:
+        """`use` on the features of each batch, so that they are never all held at once."""
+        if "kgvsf" in families:
+            self._embeddings  # noqa: B018  (made once, before the threads start)
+        return in_parallel(lambda batch: use(self.describe(batch, families)), pixels.batches())
 
     def describe(self, pixels: Pixels, families: Collection[str]) -> Described:
         """`spectral` is (pixel, step, channel), `spear` (pixel, width), `kgvsf` (pixel, date, width)."""

@@ -19,14 +19,13 @@ from kgvsf.models.image_model import ImageModel
 from kgvsf.models.series import Pixels, Series
 from kgvsf.models.store import StoredModel
 from kgvsf.progress import Progress
-from kgvsf.screening.missed_cloud import REACH
-from kgvsf.screening.stack import Stack
-from kgvsf.sources.cube import Window, padded, within
+from kgvsf.screening.stack import Stack, surroundings
+from kgvsf.sources.cube import Window, within
 from kgvsf.sources.outlook import Outlook
 from kgvsf.sources.weather import Weather
-from kgvsf.tasks.images.plan import Plan
+from kgvsf.tasks.images.plan import BACKTEST_BLOCKS, Plan
 
-BACKTEST_BLOCKS, JOIN_BLOCKS = 4, 12
+JOIN_BLOCKS = 10
 ENOUGH_TRIALS = 6
 CHANGE_DAYS = 5
 MAX_VALUE = np.iinfo(np.uint16).max
@@ -95,11 +94,19 @@ class ImageFit:
             for i in np.flatnonzero(self.trials.share >= 0.5)
         }
 
-    def predict(self, window: Window, ensembles: Sequence[Sequence[Weather]]) -> list[Chip]:
+    def predict(
+        self,
+        window: Window,
+        ensembles: Sequence[Sequence[Weather]],
+        following: Window | None = None,
+    ) -> list[Chip]:
         """The window under each weather ensemble. Margins make it independent of other windows."""
-        context = padded(window, self.model.network.config.view, self.cube.whole)
-        read = padded(context, REACH, self.cube.whole)
+        context, read = surroundings(window, self.model.network.config.view, self.cube)
         delivered = Stack.read(self.cube, self.plan.dates, read, self.device)
+        if following:  # it arrives while this one is computed
+            self.plan.prefetch(
+                [surroundings(following, self.model.network.config.view, self.cube)[1]]
+            )
         stack = delivered.screened().crop(within(context, read))
         core = torch.zeros_like(stack.sky[0], dtype=torch.bool)
         core[within(window, context)] = True
@@ -154,10 +161,13 @@ class ImageFit:
         values, error = self._join.apply(target, hidden)
         return values, error * self.backtest.joined_factor, age[hidden]
 
-    def _estimate(self, pixels: Pixels, members: Sequence[Weather]) -> Estimates:
+    def _estimate(
+        self, pixels: Pixels, members: Sequence[Weather], *, roughly: bool = False
+    ) -> Estimates:
         network, day = self.model.network, self.plan.day
         weathers = [weather_input(member, network.config, day, self.device) for member in members]
-        return Estimator(network, pixels.series, day)(pixels, weathers)
+        estimator = Estimator(network, pixels.series, day)
+        return (estimator.roughly if roughly else estimator)(pixels, weathers)
 
     def _as_target(
         self, stack: Stack, series: Series, wanted: Tensor, members: Sequence[Weather]
@@ -165,7 +175,7 @@ class ImageFit:
         """The date with estimates for `wanted` pixels and their neighbours; and the ages."""
         known = series.usable[0].any(-1)
         pixels = Pixels.where(series, dilate(wanted, 1) & known)
-        estimates, blend = self._estimate(pixels, members), self.backtest.blend
+        estimates, blend = self._estimate(pixels, members, roughly=True), self.backtest.blend
         observed = stack.counts[self._target].permute(1, 2, 0).contiguous() / REFLECTANCE_SCALE
         target = joining.Target(
             series,

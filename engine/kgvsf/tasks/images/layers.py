@@ -1,8 +1,9 @@
 """Predict a fitted image chip by chip into its GeoTIFFs, keeping what the report needs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from kgvsf.bands import REFLECTANCE_SCALE, has_ndvi, ndvi_of
 from kgvsf.days import Period, iso
 from kgvsf.errors import InputError, NoImageryError
+from kgvsf.jobs.cluster import over_windows
 from kgvsf.outputs import styles
 from kgvsf.outputs.credits import data_credits
 from kgvsf.outputs.delivery import Delivery
@@ -19,8 +21,11 @@ from kgvsf.progress import Progress
 from kgvsf.request import ImageRequest
 from kgvsf.sources.area import Area, pixels_in
 from kgvsf.sources.cube import CHIP, Window, tiles
+from kgvsf.sources.imagery import Imagery
 from kgvsf.sources.weather import Weather
 from kgvsf.tasks.images.fit import Chip, ImageFit, Source
+from kgvsf.tasks.images.fitter import Fitter
+from kgvsf.tasks.images.plan import plan_request
 
 
 @dataclass
@@ -83,6 +88,7 @@ def ndvi_layer(
 
 
 def write_image(
+    request: ImageRequest,
     fit: ImageFit,
     area: Area | None,
     delivery: Delivery,
@@ -107,14 +113,26 @@ def write_image(
             files.enter_context(layer) for layer in _layers(fit, delivery, period, bool(scenario))
         )
         change = files.enter_context(_change_layer(fit, delivery)) if ndvi and is_main else None
-        for window in progress.track(f"Image of {iso(fit.plan.day)}", tiles(cube.whole, CHIP)):
+        windows = [w for w in tiles(cube.whole, CHIP) if pixels_in(area, cube.grid[w]).any()]
+        following = {str(window): ahead for window, ahead in pairwise(windows)}
+        ensembles = [scenario, normal] if scenario else [normal]
+
+        def predict(window: Window) -> list[Chip]:
+            return fit.predict(window, ensembles, following.get(str(window)))
+
+        chips = over_windows(
+            request,
+            windows,
+            predict,
+            _refitted,
+            fit.plan.day,
+            ensembles,
+            stage=f"Image of {iso(fit.plan.day)}",
+            progress=progress,
+        )
+        for window, made in chips:
             inside = pixels_in(area, cube.grid[window])
-            if not inside.any():
-                continue
-            chip, *usual = (
-                _masked(c, inside)
-                for c in fit.predict(window, [scenario, normal] if scenario else [normal])
-            )
+            chip, *usual = (_masked(each, inside) for each in made)
             index = ndvi_of(chip.image, cube.bands)
             image.write(window, chip.image)
             quality.write(window, np.stack([chip.source, chip.age, *chip.error]))
@@ -157,6 +175,18 @@ def _layers(
         yield styled(
             delivery, ".difference", "difference", grid, spec, styles.band_style(styles.NDVI_CHANGE)
         )
+
+
+@contextmanager
+def _refitted(
+    request: ImageRequest, day: int, ensembles: list[Sequence[Weather]]
+) -> Iterator[Callable[[Window], list[Chip]]]:
+    with Imagery(request, progress := Progress()) as imagery:
+        plans = plan_request(request, imagery)
+        fit = Fitter(request, imagery, plans, progress).fit(
+            next(plan for plan in plans if plan.day == day)
+        )
+        yield lambda window: fit.predict(window, ensembles)
 
 
 def _change_layer(fit: ImageFit, delivery: Delivery) -> AbstractContextManager[RasterWriter]:

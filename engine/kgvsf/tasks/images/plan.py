@@ -1,17 +1,21 @@
 """Choose the dates from which to estimate a day. Only masks are read for this."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from kgvsf.days import MAX_DATES, Period, iso, years_before
+from kgvsf.days import MAX_DATES, Period, day_number, iso, years_before
 from kgvsf.errors import InputError, NoImageryError
+from kgvsf.request import FutureImage, ImageRequest
+from kgvsf.sources.cube import Window
 from kgvsf.sources.imagery import Imagery
 from kgvsf.sources.survey import GOOD_SHARE, Survey
 
 NEAR_DAYS, FAR_DAYS = 75, 400
 LONG_GAP_DAYS = 25
 EARLIER_YEARS = (1, 2, 3)
+BACKTEST_BLOCKS, FIRST_MASKS = 4, 24
 EXTRA_DATES, EXTRA_CANDIDATES = 12, 80
 
 
@@ -23,6 +27,18 @@ class Plan:
     target: int | None = None  # the acquisition of the day itself, if there is one
     lead: int = 0  # days ahead, if this is a forecast
 
+    def prefetch(self, windows: Sequence[Window] = ()) -> None:
+        """Start getting the bands of `windows`; by default of the sample, to arrive while torch loads."""
+        cube = self.survey.cube
+        shown = [
+            date
+            for date, share in zip(self.dates, self.survey.share(self.dates), strict=True)
+            if share
+        ]
+        sample = [cube.whole] if self.survey.is_compact else self.survey.blocks[:BACKTEST_BLOCKS]
+        for window in windows or sample:
+            cube.prefetch(shown, window)
+
     def with_more_dates(self) -> list[int]:
         """For a backtest that finds too few dates to hide among the plan's own."""
         days = self.survey.cube.days
@@ -32,6 +48,15 @@ class Plan:
         return sorted(
             [*self.dates, *clear[: min(EXTRA_DATES, MAX_DATES - len(self.dates))].tolist()]
         )
+
+
+def plan_request(request: ImageRequest, imagery: Imagery) -> list[Plan]:
+    """A plan for each image that the request asks for."""
+    days = [day_number(date) for date in request.dates]
+    if isinstance(request, FutureImage):
+        return [plan_forecast(imagery, days[0], day_number(request.as_of))]
+    imagery.cube([(days[0] - NEAR_DAYS, days[-1] + NEAR_DAYS)])  # one search for all days
+    return [plan_fill(imagery, day) for day in days]
 
 
 def plan_fill(imagery: Imagery, day: int) -> Plan:
@@ -72,11 +97,12 @@ def _survey(imagery: Imagery, periods: list[Period]) -> Survey:
 def _around(imagery: Imagery, day: int, reach: int, seasons: list[Period]) -> Plan:
     survey = _survey(imagery, [(day - reach, day + reach), *seasons])
     offset = survey.cube.days - day
+    survey.sky(np.argsort(abs(offset), kind="stable")[:FIRST_MASKS].tolist())  # in one round trip
     same_day = np.flatnonzero(offset == 0).tolist()
     target = same_day.pop(int(survey.share(same_day).argmax())) if same_day else None
     earlier = np.flatnonzero((offset < 0) & (offset >= -reach))[::-1].tolist()
-    after = survey.nearest(np.flatnonzero((offset > 0) & (offset <= reach)).tolist(), 6, 14)
-    dates = after + survey.nearest(same_day + earlier, max(6, 12 - len(after)), 18)
+    after = survey.nearest(np.flatnonzero((offset > 0) & (offset <= reach)).tolist(), 4, 14)
+    dates = after + survey.nearest(same_day + earlier, max(6, 10 - len(after)), 18)
     dates += [date for season in seasons for date in survey.spread(*season, 5)]
     return Plan(survey, day, sorted({*dates, *([] if target is None else [target])}), target)
 

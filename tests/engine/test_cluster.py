@@ -1,0 +1,62 @@
+import os
+import signal
+
+import numpy as np
+import pytest
+import shapely
+from distributed import LocalCluster
+
+import kgvsf
+from tests.support import landscape
+from tests.support.files import layer, pixels, rows
+
+
+@pytest.fixture
+def cluster():
+    with LocalCluster(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, silence_logs=50
+    ) as two:
+        yield two
+
+
+def test_workers_give_the_same_pixels_even_if_one_is_killed(cluster, tmp_path):
+    class Saboteur(kgvsf.Progress):
+        def show(self, stage, done, total):
+            if stage.startswith(("Image", "Classifying")) and done == 1 and not killed:
+                killed.append(cluster.workers[0].pid)
+                os.kill(killed[0], signal.SIGKILL)
+
+    film, killed = landscape.Film(landscape.dates("2021-05-11", 9), landscape.grid((40, 2100))), []
+    film.cloud("2021-05-31", np.indices(film.shape)[1] % 300 < 150)
+    common = {"imagery": film.save(tmp_path / "cube.nc"), "weather": "none"}
+    for job in (
+        {"task": "cloud-fill", "date": "2021-05-31"},
+        {"task": "crop-map", "start": "2021-05-01", "end": "2021-07-01"},
+    ):
+        alone = kgvsf.run(job | common | {"output": tmp_path / "alone.tif"})
+        shared = kgvsf.run(
+            job
+            | common
+            | {"output": tmp_path / "shared.tif", "scheduler": cluster.scheduler_address},
+            Saboteur(),
+        )
+        assert np.array_equal(pixels(alone["output"]), pixels(shared["output"]))
+    assert killed
+
+
+def test_groups_of_parcels_go_to_workers(cluster, run):
+    parcels = layer([shapely.Point(lon, 50).buffer(0.001) for lon in (3, 4, 5)], 4326)
+    request = {
+        "aoi": parcels,
+        "imagery": "none",
+        "weather": "power",
+        "start": "2021-06-01",
+        "end": "2021-06-03",
+    }
+    alone, shared = (
+        run("soil-moisture", "a.tif", **request),
+        run("soil-moisture", "b.tif", scheduler=cluster.scheduler_address, **request),
+    )
+    assert [r["soil_moisture"] for r in rows(alone["parcel_table"])] == [
+        r["soil_moisture"] for r in rows(shared["parcel_table"])
+    ]
