@@ -1,8 +1,10 @@
 """The `kgvsf` command. Heavy libraries load only once a job needs them."""
 
 import argparse
+import ctypes
 import json
 import os
+import platform
 import re
 import signal
 import sys
@@ -13,7 +15,9 @@ import kgvsf
 from kgvsf.errors import InputError, KgvsfError
 from kgvsf.logs import reportable
 from kgvsf.progress import Progress
-from kgvsf.request import REQUESTS
+from kgvsf.request import REQUESTS, model_path
+
+_M_ARENA_MAX = -8
 
 
 class TerminalProgress(Progress):
@@ -57,6 +61,8 @@ def main(arguments: list[str] | None = None) -> int:
 
 def console() -> None:
     """The installed program. It skips unloading torch, which takes a noticeable part of a job."""
+    if platform.libc_ver()[0] == "glibc":  # a heap for each thread would cost a fifth more memory
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
     status = main()
     sys.stdout.flush()
     sys.stderr.flush()
@@ -88,10 +94,32 @@ def _parser() -> argparse.ArgumentParser:
 
     add("batch", _batch).add_argument("jobs", type=Path, help="a file with one JSON request a line")
     add("serve", _serve)
+    doctor = add("doctor", _doctor)
+    doctor.add_argument("--offline", action="store_true", help="do not try the services")
+    doctor.add_argument(
+        "--clear-cache", action="store_true", help="delete downloaded imagery and weather"
+    )
     corpus = add("corpus", _corpus)
-    corpus.add_argument("--recipe", type=Path, required=True, help="a TOML list of sources")
+    origin = corpus.add_mutually_exclusive_group(required=True)
+    origin.add_argument(
+        "--places", help="gather from the services: global, cropland, or a vector file"
+    )
+    origin.add_argument("--recipe", type=Path, help="or a TOML list of local sources")
+    corpus.add_argument("--count", type=_positive, default=10_000, help="how many places")
+    corpus.add_argument("--year", type=_positive, default=2021)
+    corpus.add_argument("--imagery", default="auto", help="auto or a STAC API URL")
+    corpus.add_argument("--seed", type=int, default=0)
     corpus.add_argument("--data", type=Path, default=Path(), help="where the recipe's paths start")
     corpus.add_argument("--output", type=Path, required=True, help="the corpus folder")
+    evaluate = add("evaluate", _evaluate)
+    evaluate.add_argument("cubes", type=Path, nargs="+")
+    evaluate.add_argument("--model", type=model_path, help="default: the shipped one")
+    evaluate.add_argument("--prithvi", type=model_path, help="also score this Prithvi")
+    evaluate.add_argument(
+        "--cgan", type=Path, metavar="CORPUS", help="also train the CGAN on this and score it"
+    )
+    evaluate.add_argument("--cgan-steps", type=_positive, default=2000)
+    evaluate.add_argument("--device", choices=("auto", "cpu", "cuda", "mps"), default="auto")
     pretrain = add("pretrain", _pretrain)
     pretrain.add_argument("--corpus", type=Path, required=True, help="a folder from 'kgvsf corpus'")
     pretrain.add_argument("--output", type=Path, required=True, help="the model folder")
@@ -103,6 +131,16 @@ def _parser() -> argparse.ArgumentParser:
     pretrain.add_argument("--batch", type=_positive, help="default: the preset's")
     pretrain.add_argument("--seed", type=int, default=0)
     pretrain.add_argument("--leave-out", nargs="+", default=[], metavar="SOURCE")
+    pretrain.add_argument("--precision", choices=("auto", "float32", "bfloat16"), default="auto")
+    pretrain.add_argument(
+        "--objective", choices=("kg-vsf", "mm-vsf", "sm-vsf", "mm-mr", "sm-mr"), default="kg-vsf"
+    )
+    pretrain.add_argument("--single-phase", action="store_true")
+    pretrain.add_argument("--mask-ratio", type=float, choices=(0, 0.5, 0.75), default=0.5)
+    pretrain.add_argument("--weather", choices=("normal", "muted", "shuffled"), default="normal")
+    pretrain.add_argument(
+        "--no-head", dest="head", action="store_false", help="the paper's losses only"
+    )
     pretrain.add_argument("--device", choices=("auto", "cpu", "cuda", "mps"), default="auto")
     return parser
 
@@ -162,11 +200,33 @@ def _serve() -> None:
     serve()
 
 
-def _corpus(recipe: Path, data: Path, output: Path) -> None:
-    """Screen cubes and pixel series into a training corpus."""
+def _doctor(offline: bool, clear_cache: bool) -> int:
+    """Test the engine and the services, and print what a bug report needs."""
+    from kgvsf.doctor import examine
+
+    lines, works = examine(offline=offline, clear_cache=clear_cache)
+    print("\n".join(lines))
+    return 0 if works else KgvsfError.exit_code
+
+
+def _corpus(places: str | None, recipe: Path, data: Path, output: Path, **gathering: Any) -> None:
+    """Build a training corpus from the services or from local files; run it again to resume."""
+    from kgvsf.training.gather import gather_corpus
     from kgvsf.training.ingest import build_corpus
 
-    build_corpus(recipe, data, output, TerminalProgress())
+    if places:
+        gather_corpus(places, output=output, progress=TerminalProgress(), **gathering)
+    else:
+        build_corpus(recipe, data, output, TerminalProgress())
+
+
+def _evaluate(device: str, **settings: Any) -> None:
+    """Score an image model on cubes, beside the baselines."""
+    from kgvsf.device import choose_device
+    from kgvsf.training.evaluate import evaluate
+
+    progress = TerminalProgress()
+    evaluate(**settings, device=choose_device(device, progress), progress=progress)
 
 
 def _pretrain(corpus: Path, output: Path, device: str, **settings: Any) -> None:

@@ -37,6 +37,13 @@ def _text(value: object) -> object:
     return str(value) if isinstance(value, Path | int) else value
 
 
+def model_path(given: Path | str) -> Path:
+    """A repository, `owner/name`, stays relative."""
+    path = Path(given)
+    is_repository = re.fullmatch(r"\w[\w.-]*/[\w.-]+", path.as_posix()) and not path.parent.exists()
+    return path if is_repository else path.expanduser().absolute()
+
+
 def _paths(value: object) -> object:
     return value.split(os.pathsep) if isinstance(value, str) else value
 
@@ -89,7 +96,10 @@ class Request(BaseModel):
     parcels: Layer | None = Field(None, description="polygons that each get a row of results")
     weather: Text = Field("auto", description="auto, power (NASA POWER only), none, or a CSV file")
     as_of: Date = Field(default_factory=today, description="use nothing observed after this day")
-    model: File | None = Field(None, description="a model folder, in place of the shipped weights")
+    model: Annotated[Path, AfterValidator(model_path)] | None = Field(
+        None,
+        description="a model folder or Hugging Face repository, in place of the shipped weights",
+    )
     device: Literal["auto", "cpu", "cuda", "mps"] = Field("auto", description="where to compute")
     scheduler: str | None = Field(
         None, description="the address of a Dask scheduler, to share the work out"
@@ -147,8 +157,15 @@ class Fetch(PeriodRequest):
     suffixes = (".nc",)
 
 
+class Passes(PeriodRequest):
+    """List an area's acquisitions with their cloud."""
+
+    task = "passes"
+    suffixes = (".csv",)
+
+
 class ImageRequest(Request):
-    method: Literal["auto", "anchor", "network"] = Field(
+    method: Literal["auto", "anchor", "network", "prithvi"] = Field(
         "auto", description="auto lets the backtest blend the anchor and the network"
     )
     ndvi: bool = Field(False, description="also write an NDVI layer")
@@ -211,6 +228,8 @@ class FutureImage(ImageRequest):
     def _check(self) -> Self:
         _check_period(self.as_of, self.as_of)
         lead = (self.date - self.as_of).days
+        if self.method == "prithvi":
+            raise ValueError("Prithvi fills gaps and does not forecast. Choose another method")
         if lead < 1:
             raise ValueError(
                 f"{self.date} is not after as_of ({self.as_of}). "
@@ -232,6 +251,10 @@ class Adapt(Request):
     suffixes = ()
 
     output: File = Field(description="the folder for the report, and the model if it is better")
+    method: Literal["auto", "prithvi"] = Field("auto", description="auto tunes KG-VSF")
+    experiment: Literal["E1", "E2"] = Field(
+        "E1", description="for Prithvi: E1 masks the middle date, E2 any of three"
+    )
     minutes: float = Field(3, gt=0, le=24 * 60, description="time to spend on training")
     years: int = Field(2, ge=1, le=10, description="years of imagery before as_of to learn from")
 
@@ -343,6 +366,7 @@ REQUESTS: dict[str, type[Request]] = {
         Embeddings,
         FieldRegression,
         Fetch,
+        Passes,
         Adapt,
     )
 }

@@ -24,6 +24,12 @@ class Adapt(EngineAlgorithm):
         return [
             parameters.number("MINUTES", tr("Most minutes to train"), 3.0, 0.01),
             parameters.advanced(parameters.number("YEARS", tr("Years of imagery"), 2, 1)),
+            parameters.advanced(
+                parameters.choice("METHOD", tr("What to tune"), ["auto", "prithvi"])
+            ),
+            parameters.advanced(
+                parameters.choice("EXPERIMENT", tr("Masks for Prithvi"), ["E1", "E2"])
+            ),
             *parameters.sources(),
             *parameters.computing(),
         ]

@@ -29,7 +29,7 @@ class CloudFill(ImageAlgorithm):
             parameters.advanced(parameters.day("START", tr("Or a series from"), optional=True)),
             parameters.advanced(parameters.day("END", tr("Series until"), optional=True)),
             parameters.advanced(parameters.number("STEP", tr("Days between its images"), 10, 1)),
-            *self.image_inputs(),
+            *self.image_inputs("prithvi"),
         ]
 
     def extra_outputs(self) -> list[Any]:

@@ -66,7 +66,7 @@ def _read(algorithm: Any, definition: Any, values: dict[str, Any], context: Any)
     value = algorithm.parameterAsString(values, name, context).strip()
     # A warm engine may have been started from another working folder.
     is_file = (
-        name in ("IMAGERY", "WEATHER", "SCENARIO")
+        name in ("IMAGERY", "WEATHER", "SCENARIO", "MODEL")
         and value not in _WORDS
         and "://" not in value
         and Path(value).exists()

@@ -10,12 +10,14 @@ from .base import ParcelAlgorithm
 
 
 class ImageAlgorithm(ParcelAlgorithm):
-    def image_inputs(self) -> list[Any]:
+    def image_inputs(self, *more_methods: str) -> list[Any]:
         return [
             parameters.switch("NDVI", tr("Also make an NDVI layer")),
             *parameters.sources(),
             parameters.advanced(
-                parameters.choice("METHOD", tr("Method"), ["auto", "anchor", "network"])
+                parameters.choice(
+                    "METHOD", tr("Method"), ["auto", "anchor", "network", *more_methods]
+                )
             ),
             *parameters.computing(),
         ]

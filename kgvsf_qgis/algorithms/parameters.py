@@ -114,7 +114,11 @@ def sources() -> list[Any]:
 
 def computing() -> list[Any]:
     return [
-        advanced(path("MODEL", tr("Model folder (default: the shipped model)"), folder=True)),
+        advanced(
+            text(
+                "MODEL", tr("Model folder or Hugging Face repository (default: the shipped model)")
+            )
+        ),
         advanced(choice("DEVICE", tr("Device"), ["auto", "cpu", "cuda", "mps"])),
         advanced(text("SCHEDULER", tr("Address of a Dask scheduler"))),
     ]

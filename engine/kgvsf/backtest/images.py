@@ -93,8 +93,8 @@ def backtest_images(
         blends[choice.best(errors, reluctance)],
         choice.interval_factor([ratios for _, ratios in whole], SHIPPED_FACTOR),
         choice.interval_factor([ratios for _, ratios in partly], SHIPPED_JOINED_FACTOR),
-        _with_coverage(whole, SHIPPED_FACTOR),
-        _with_coverage(partly, SHIPPED_JOINED_FACTOR),
+        with_coverage(whole, SHIPPED_FACTOR),
+        with_coverage(partly, SHIPPED_JOINED_FACTOR),
     )
 
 
@@ -139,7 +139,7 @@ def _score_joined(
     outcome: _Outcome, blend: Blend, hidden_share: float
 ) -> tuple[Score, np.ndarray] | None:
     trial, pixels = outcome.trial, outcome.pixels
-    cloud = _made_up_cloud(trial.scored, hidden_share, trial.day)
+    cloud = made_up_cloud(trial.scored, hidden_share, trial.day)
     hidden = trial.scored & cloud
     estimate = pixels.image(outcome.estimates.blended(blend))
     expected = pixels.image(outcome.estimates.expected_error)
@@ -163,13 +163,13 @@ def _compared(
     return score, outcome.ratios(result, expected, rows)
 
 
-def _with_coverage(scored: list[tuple[Score, np.ndarray]], shipped: float) -> list[Score]:
+def with_coverage(scored: list[tuple[Score, np.ndarray]], shipped: float) -> list[Score]:
     held = choice.coverage_without_each([ratios for _, ratios in scored], shipped)
     scores = [replace(s, coverage=share) for (s, _), share in zip(scored, held, strict=True)]
     return sorted(scores, key=lambda score: score.day)
 
 
-def _made_up_cloud(ground: Tensor, share: float, seed: int) -> Tensor:
+def made_up_cloud(ground: Tensor, share: float, seed: int) -> Tensor:
     """Blobs some 600 m across that hide about `share` of the ground."""
     size = [side // 64 + 2 for side in ground.shape]
     coarse = torch.rand(1, 1, *size, generator=torch.Generator().manual_seed(seed))

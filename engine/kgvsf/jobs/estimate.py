@@ -24,6 +24,7 @@ _COSTS = {
     "anomalies": (1, 60, 100e6, 2),
     "soil-moisture": (40, 6, 6e6, 31),
     "next-clear-date": (0, 1, 1e5, 4),
+    "passes": (0, 0, 0, 0),
     "adapt": (90, 0, 0, 3),
     "fetch": (1, 10, 0, 2),
 }
@@ -35,7 +36,7 @@ def estimate(request: Request, areas: Sequence[Area]) -> dict[str, Any]:
     images = len(request.dates) if isinstance(request, CloudFill) else 1
     span = (request.end - request.start).days if isinstance(request, PeriodRequest) else 0
     span = (images - 1) * request.step if isinstance(request, CloudFill) else span
-    dates = fixed_dates + span / 7
+    dates = fixed_dates and fixed_dates + span / 7
     pixels = touched = 0.0
     for area in areas:
         outline = area.outline(f"EPSG:{area.zone()}")

@@ -55,7 +55,8 @@ def krige(pixels: Pixels, to: Tensor, kernel: Kernel, noise: float = 0.06) -> Te
     system.diagonal(dim1=1, dim2=2).add_(noise)
     weights = torch.linalg.solve(system, towards[item] * usable[..., None])
     weights = (weights / weights.sum(1, keepdim=True).clamp_min(1e-9)).float().to(inverse.device)
-    return weights.mT[inverse] @ pixels.reflectance
+    with torch.autocast(inverse.device.type, enabled=False):  # reflectance needs all its digits
+        return weights.mT[inverse] @ pixels.reflectance
 
 
 def gaps(pixels: Pixels, day: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
@@ -64,6 +65,12 @@ def gaps(pixels: Pixels, day: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     back, last = torch.where(pixels.usable & (offset <= 0), -offset, NEVER).min(1)
     ahead, following = torch.where(pixels.usable & (offset > 0), offset, NEVER).min(1)
     return back, last, ahead, following
+
+
+def age_of(pixels: Pixels, day: Tensor) -> Tensor:
+    """Days to the nearest usable date."""
+    back, _, ahead, _ = gaps(pixels, day)
+    return back.minimum(ahead)
 
 
 def temporal_anchor(pixels: Pixels, day: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from kgvsf.batching import in_parallel
 from kgvsf.days import YEAR
-from kgvsf.models.anchor import gaps, seasonal_anchor, temporal_anchor
+from kgvsf.models.anchor import age_of, seasonal_anchor, temporal_anchor
 from kgvsf.models.image_model import ImageModel, context_at
 from kgvsf.models.series import Pixels, Series
 
@@ -77,7 +77,7 @@ class Estimator:
         )[of_pixel]
 
         def own(batch: Pixels) -> tuple[Tensor, Tensor]:
-            return temporal_anchor(batch, self.day), _age(batch, self.day)
+            return temporal_anchor(batch, self.day), age_of(batch, self.day)
 
         anchor, age = (
             torch.cat(part) for part in zip(*in_parallel(own, pixels.batches()), strict=True)
@@ -101,10 +101,5 @@ class Estimator:
         has_season = (pixels.usable & self._same_season).any(1, keepdim=True)
         seasonal = seasonal_anchor(pixels, self.day) if has_season.any() else anchor
         return Estimates(
-            anchor, seasonal, network, error, has_season.float(), _age(pixels, self.day)
+            anchor, seasonal, network, error, has_season.float(), age_of(pixels, self.day)
         )
-
-
-def _age(pixels: Pixels, day: Tensor) -> Tensor:
-    back, _, ahead, _ = gaps(pixels, day)
-    return back.minimum(ahead)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 import torch.nn.functional as F
@@ -68,17 +69,17 @@ class ImageModel(Network):
         """
         model, item = self.kgvsf, views.item
         target = day[item, None]
-        conditions = model.conditions(
-            model.weather_encoder(weather)[item],
-            day[item] - WEATHER_BEFORE,
-            torch.cat([views.days, target], 1),
-            series.latitude[item],
+        weather_states, start = model.weather_encoder(weather)[item], day[item] - WEATHER_BEFORE
+        conditions = partial(
+            model.conditions, weather_states, start, latitude=series.latitude[item]
         )
-        embeddings = model.encode_series(views.tokens, conditions[:, :-1])
+        embeddings = model.encode_series(views.tokens, conditions(views.days))
         every = torch.arange(len(item), device=item.device)
         last = ((views.days <= target).sum(1) - 1).clamp_min(0)
         delta = (target - views.days[every, last, None]).float()
-        forecast = model.forecast(embeddings[every, last, None], conditions[:, -1:], delta)[:, 0]
+        forecast = model.forecast(
+            embeddings[every, last, None], conditions(target, ahead=True), delta
+        )[:, 0]
         hindsight = embeddings[:, -1] * (views.days[:, -1:] > target)[..., None]
 
         return self._stitch(self.narrow(torch.cat([forecast, hindsight], -1)), views)
@@ -120,7 +121,7 @@ def context_at(context: Tensor, pixels: Pixels) -> Tensor:
         low = place.long()
         corners.append((low, (low + 1).clamp(max=size - 1), (place - low)[:, None]))
     (top, bottom, down), (left, right, across) = corners
-    grid = context.permute(0, 2, 3, 1)
+    grid = context.float().permute(0, 2, 3, 1)
 
     def along(row: Tensor) -> Tensor:
         return torch.lerp(grid[pixels.item, row, left], grid[pixels.item, row, right], across)

@@ -29,6 +29,7 @@ class KgvsfConfig:
     weather: tuple[str, ...]
     head_width: int
     context: int = 6  # images in an input series
+    weather_use: str = "all"  # or `past` (the forecaster gets none), or `none`
 
 
 PRESETS = {
@@ -57,7 +58,7 @@ def to_patches(reflectance: Tensor, usable: Tensor, has_band: Tensor) -> tuple[T
 
 def uniform_mask(times: int, patches: int, ratio: float) -> Tensor:
     """(time, patch), true where kept: as many patches on each date, as many dates at each patch."""
-    period = max(2, round(1 / (1 - ratio)))
+    period = round(1 / (1 - ratio))
     if times % period or patches % period:
         raise ValueError(f"A masking ratio of {ratio} does not divide {times} x {patches} patches.")
     phase = torch.randperm(times)[:, None]
@@ -70,6 +71,7 @@ class Kgvsf(nn.Module):
     def __init__(self, config: KgvsfConfig) -> None:
         super().__init__()
         width, values = config.width, PATCH * PATCH * len(BANDS)
+        self.weather_use = config.weather_use
         self.patch_embedding = nn.Linear(values, width)
         self.validity_embedding = nn.Linear(len(BANDS), width)
         self.position = nn.Parameter(0.02 * torch.randn((config.view // PATCH) ** 2, width))
@@ -96,15 +98,18 @@ class Kgvsf(nn.Module):
         kept = tokens[:, keep].unflatten(1, (len(keep), -1))
         return _scatter(self.vit(kept.flatten(0, 1)).view(len(tokens), -1, tokens.shape[-1]), keep)
 
-    def conditions(self, weather: Tensor, start: Tensor, days: Tensor, latitude: Tensor) -> Tensor:
+    def conditions(
+        self, weather: Tensor, start: Tensor, days: Tensor, latitude: Tensor, *, ahead: bool = False
+    ) -> Tensor:
         """Weather state plus day-of-year embedding on each of `days`: (batch, time, width).
 
         `weather` is the weather encoder's output, whose first row is day `start`; picking the
-        image dates from it is the paper's temporal embedding matching.
+        image dates from it is the paper's temporal embedding matching. `ahead` is for the forecaster.
         """
         index = (days - start[:, None]).clamp(max=weather.shape[1] - 1)
         rows = index.clamp_min(0)[..., None].expand(-1, -1, weather.shape[-1])
-        matched = weather.gather(1, rows) * (index >= 0)[..., None]
+        is_used = self.weather_use == "all" or (self.weather_use == "past" and not ahead)
+        matched = weather.gather(1, rows) * (is_used & (index >= 0))[..., None]
         return matched + self.day_embedding(season(days, latitude[:, None]))
 
     def encode_series(

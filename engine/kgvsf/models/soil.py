@@ -72,7 +72,7 @@ class SoilModel(Network):
         """`weather` is (batch, day, variable), `days` (batch, day), `latitude` (batch,)."""
         rain = (weather[..., :1].clamp_min(0).log1p() - 0.5).nan_to_num()
         states = self.weather_encoder(weather, rain, season(days, latitude[:, None]))
-        outputs = self.head(F.dropout(states, 0.1, self.training))
+        outputs = self.head(F.dropout(states, 0.1, self.training)).float()
         errors = UNIT * (outputs[..., 1:3] / 2 - 0.7).exp()
         return Course(UNIT * outputs[..., 0], UNIT * outputs[..., 3:] / 2, *errors.unbind(-1))
 
@@ -96,7 +96,9 @@ def fading_means(weather: np.ndarray, days: np.ndarray, latitude: float) -> np.n
 
 def weigh_ways(design: Tensor, residual: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
     """Mean and covariance of the weights, given (batch, day) residuals of that precision."""
-    weighted = design * weight[..., None]
-    precision = weighted.mT @ design + torch.eye(design.shape[-1], device=design.device)
-    covariance = torch.linalg.inv(precision)
-    return (covariance @ weighted.mT @ residual[..., None])[..., 0], covariance
+    with torch.autocast(design.device.type, enabled=False):
+        weighted = design * weight[..., None]
+        covariance = torch.linalg.inv(
+            weighted.mT @ design + torch.eye(design.shape[-1], device=design.device)
+        )
+        return (covariance @ weighted.mT @ residual[..., None])[..., 0], covariance

@@ -68,7 +68,7 @@ class Delivery:
         self,
         header: Sequence[str],
         rows: Iterable[Sequence[object]],
-        ending: str = ".csv",
+        ending: str | None = ".csv",
         role: str = "table",
     ) -> None:
         with self.stage(ending, role).open("w", encoding="utf-8", newline="") as file:

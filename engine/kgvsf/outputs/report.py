@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 import kgvsf
 from kgvsf.outputs.chart import Chart
@@ -20,8 +21,6 @@ class Picture:
 
     @property
     def address(self) -> str:
-        from PIL import Image
-
         Image.fromarray(self.pixels).save(buffer := io.BytesIO(), "PNG", compress_level=1)
         return f"data:image/png;base64,{base64.b64encode(buffer.getvalue()).decode()}"
 

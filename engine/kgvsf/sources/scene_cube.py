@@ -18,7 +18,7 @@ from kgvsf.sources.scenes import Scene, group_passes
 from kgvsf.timing import timed
 
 OFFSET = 1000
-RECENT_PIXELS = 60_000_000
+RECENT_PIXELS = 45_000_000
 Result = TypeVar("Result")
 Parts = list[tuple[Scene, NDArray[np.bool_]]]  # the pixels that each scene supplies
 

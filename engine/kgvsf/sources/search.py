@@ -37,7 +37,7 @@ class Search:
         area.check_size()
         self._area, self._progress = area, progress
         self._catalogues = (
-            _public(progress) if imagery == "auto" else catalogues_at(imagery, progress)
+            public_catalogues(progress) if imagery == "auto" else catalogues_at(imagery, progress)
         )
         self._found: dict[Period, list[Scene]] = {}
         self._down: dict[str, ServiceError] = {}
@@ -121,7 +121,7 @@ def planetary_computer_url() -> str:
     return os.environ.get("KGVSF_PLANETARY_COMPUTER_URL", PLANETARY_COMPUTER)
 
 
-def _public(progress: Progress) -> list[Catalogue]:
+def public_catalogues(progress: Progress) -> list[Catalogue]:
     earth_search = os.environ.get("KGVSF_EARTH_SEARCH_URL", EARTH_SEARCH)
     return [
         Catalogue(earth_search, ["sentinel-2-c1-l2a"], progress),

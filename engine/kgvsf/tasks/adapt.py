@@ -1,6 +1,7 @@
 """Adapt: fine-tune on the area's own archive, and keep the result only if it backtests better."""
 
 import copy
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,6 +16,7 @@ from kgvsf.errors import NoImageryError
 from kgvsf.home import adapted_folder
 from kgvsf.models.image_model import ImageModel
 from kgvsf.models.kgvsf import WEATHER_BEFORE
+from kgvsf.models.prithvi import SIDE, Prithvi
 from kgvsf.models.store import StoredModel, load_model, model_files, save_model
 from kgvsf.outputs.credits import data_credits
 from kgvsf.outputs.delivery import Delivery
@@ -22,14 +24,16 @@ from kgvsf.outputs.report import Report
 from kgvsf.progress import Progress
 from kgvsf.request import Adapt
 from kgvsf.screening.stack import Stack
-from kgvsf.sources.cube import centre_of
+from kgvsf.sources.cube import Cube, centre_of
 from kgvsf.sources.imagery import Imagery
 from kgvsf.sources.outlook import Outlook, load_outlook
 from kgvsf.sources.survey import Survey
 from kgvsf.tasks.images.account import mean_scores, score_table
 from kgvsf.tasks.images.adapted import fingerprint, grid_key
 from kgvsf.tasks.images.plan import BACKTEST_BLOCKS
-from kgvsf.training.corpus import Source
+from kgvsf.tasks.images.prithvi_fill import PrithviFiller, backtest_prithvi, load_prithvi
+from kgvsf.training.corpus import Site, Source
+from kgvsf.training.gap_filling import cloud_shapes, draw_triple
 from kgvsf.training.ingest import site_of
 from kgvsf.training.lessons.kgvsf import anchored
 from kgvsf.training.loop import Schedule, Trainer
@@ -39,12 +43,18 @@ DATES_A_YEAR, FEWEST_DATES, TRAINING_BLOCKS = 45, 12, 16
 HELD_OUT_SHARE = 0.25
 LEAST_GAIN = 0.01
 STEPS_A_DATE, BATCH, RATE = 30, 16, 5e-4  # beyond this many steps it only learns the dates by heart
+PRITHVI_RATE = 1e-4
 TESTS = {"interpolation": Gap(5, 5), "repeating the last clear image": Gap(20, None, lead=20)}
 
 
 def run(request: Adapt, delivery: Delivery, progress: Progress) -> None:
     as_of, device = day_number(request.as_of), choose_device(request.device, progress)
-    base = load_model(ImageModel, request.model, device)
+    is_prithvi = request.method == "prithvi"
+    base: StoredModel[Any] = (
+        load_prithvi(request.model, device)
+        if is_prithvi
+        else load_model(ImageModel, request.model, device)
+    )
     with Imagery(request, progress) as imagery:
         survey, dates = _archive(imagery, as_of, request.years)
         cube, split = survey.cube, len(dates) - max(5, round(HELD_OUT_SHARE * len(dates)))
@@ -56,14 +66,14 @@ def run(request: Adapt, delivery: Delivery, progress: Progress) -> None:
             survey, dates[:split], survey.blocks[:TRAINING_BLOCKS], torch.device("cpu")
         )
         site = site_of(stack.screened(), outlook.known.until(days[split - 1]))
-        network, steps = _fine_tune(base, Source("area", [site]), request.minutes, progress)
+        network, steps = _fine_tune(base, site, cube, request, progress)
 
         sample = Stack.read_sample(
             survey, dates[-MAX_DATES:], survey.blocks[:BACKTEST_BLOCKS], device
         )
         seen_until = max(days[split - 1], base.last_training_day)
         before, after = (
-            _scores(n, sample, outlook, seen_until, progress) for n in (base.network, network)
+            _scores(n, cube, sample, outlook, seen_until, progress) for n in (base.network, network)
         )
         probed = [days[0], days[split - 1]]
         about = {
@@ -79,12 +89,18 @@ def run(request: Adapt, delivery: Delivery, progress: Progress) -> None:
 
     kept, verdict = _judge(before, after)
     if kept:
+        verdict += (
+            " Give this folder as model."
+            if is_prithvi
+            else " Later jobs on this area and imagery use it."
+        )
+    if kept:
         card = base.card | {"adaptation": about}
         for name, content in model_files(network, card).items():
             delivery.stage(name).write_bytes(content)
     tables = [
         score_table(f"{label}, against {name}", scores[name], name)
-        for name in TESTS
+        for name in before
         for label, scores in (("Before", before), ("Adapted", after))
     ]
     notes = [
@@ -101,7 +117,7 @@ def run(request: Adapt, delivery: Delivery, progress: Progress) -> None:
     )
     delivery.write_report(report, {"kept": kept} | about, "adaptation")
     delivery.results["kept"] = kept
-    if kept:
+    if kept and not is_prithvi:
         save_model(
             adapted_folder() / grid_key(cube) / f"{about['as_of']}_{about['fingerprint']}",
             network,
@@ -125,33 +141,59 @@ def _archive(imagery: Imagery, as_of: int, years: int) -> tuple[Survey, list[int
 
 
 def _fine_tune(
-    base: StoredModel[ImageModel], source: Source, minutes: float, progress: Progress
-) -> tuple[ImageModel, int]:
-    device = next(base.network.parameters()).device
-    sampler = Sampler([source], base.network.config, augment=True)
+    base: StoredModel[Any], site: Site, cube: Cube, request: Adapt, progress: Progress
+) -> tuple[Any, int]:
+    network, device = (
+        copy.deepcopy(base.network).requires_grad_(True),
+        next(base.network.parameters()).device,
+    )
+    if isinstance(network, Prithvi):
+        filler, shapes = PrithviFiller.for_cube(network, cube), cloud_shapes(site.usable)
 
-    def losses(model: ImageModel, step: int, rng: np.random.Generator) -> dict[str, Tensor]:
-        return anchored(model, sampler.batch(BATCH, rng).to(device))
+        def losses(model: Any, step: int, rng: np.random.Generator) -> dict[str, Tensor]:
+            triple = draw_triple(site, shapes, 3 * SIDE, rng, all_frames=request.experiment == "E2")
+            counts, known, covered = (
+                part.to(device) for part in (triple.counts, triple.known, triple.covered)
+            )
+            error = (filler.rebuild(counts, covered | ~known, triple.days) - counts) / 1000
+            return {
+                "mse": (error.square().mean(1) * (covered & known)).sum()
+                / (covered & known).sum().clamp_min(1)
+            }
+    else:
+        sampler = Sampler([Source("area", [site])], network.config, augment=True)
 
-    schedule = Schedule(STEPS_A_DATE * len(source.sites[0].days), RATE, weight_decay=0)
-    trainer = Trainer(copy.deepcopy(base.network).requires_grad_(True), losses, schedule)
-    return trainer.run(progress, seconds=60 * minutes).requires_grad_(False), trainer.step
+        def losses(model: Any, step: int, rng: np.random.Generator) -> dict[str, Tensor]:
+            return anchored(model, sampler.batch(BATCH, rng).to(device))
+
+    rate = PRITHVI_RATE if isinstance(network, Prithvi) else RATE
+    trainer = Trainer(
+        network, losses, Schedule(STEPS_A_DATE * len(site.days), rate, weight_decay=0)
+    )
+    return trainer.run(progress, seconds=60 * request.minutes).requires_grad_(False), trainer.step
 
 
 def _scores(
-    network: ImageModel, sample: Stack, outlook: Outlook, seen_until: int, progress: Progress
+    network: Any, cube: Cube, sample: Stack, outlook: Outlook, seen_until: int, progress: Progress
 ) -> dict[str, list[Score]]:
-    day = int(sample.days[-1]) + 1
-    return {
-        name: backtest_images(
-            network, Trials(sample, day, seen_until, gap).each(outlook), "auto", None, progress
-        ).whole
+    trials = {
+        name: Trials(sample, int(sample.days[-1]) + 1, seen_until, gap).each(outlook)
         for name, gap in TESTS.items()
+    }
+    if isinstance(network, Prithvi):
+        return {
+            "interpolation": backtest_prithvi(
+                PrithviFiller.for_cube(network, cube), trials["interpolation"], 0.5
+            ).whole
+        }
+    return {
+        name: backtest_images(network, own, "auto", None, progress).whole
+        for name, own in trials.items()
     }
 
 
 def _judge(before: dict[str, list[Score]], after: dict[str, list[Score]]) -> tuple[bool, str]:
-    tested = [name for name in TESTS if len(before[name]) >= MIN_TRIALS]
+    tested = [name for name in before if len(before[name]) >= MIN_TRIALS]
     if not tested:
         return False, "Not kept: too few clean dates were left to test the adapted model on."
     errors = np.array(
@@ -165,4 +207,4 @@ def _judge(before: dict[str, list[Score]], after: dict[str, list[Score]]) -> tup
     )
     if gain < LEAST_GAIN:
         return False, f"Not kept: {change}. Jobs go on using the model that they used before."
-    return True, f"Kept: {change}. Later jobs on this area and imagery use it."
+    return True, f"Kept: {change}."

@@ -76,6 +76,7 @@ def write_source(folder: Path, source: Source) -> None:
 
 
 def read_corpus(folder: Path, leave_out: Collection[str] = ()) -> list[Source]:
+    folder = folder / "train" if (folder / "train").is_dir() else folder  # as gathered, with splits
     paths = {path.stem: path for path in sorted(folder.glob("*.safetensors"))}
     if unknown := sorted(set(leave_out) - set(paths)):
         raise InputError(f"The corpus has no source {unknown[0]}. It has: {', '.join(paths)}.")

@@ -22,6 +22,7 @@ from kgvsf.sources.netcdf_cube import NetcdfCube
 from kgvsf.sources.weather import Weather
 from kgvsf.sources.weather_csv import read_weather_csv
 from kgvsf.training.corpus import Site, Source, write_source
+from kgvsf.training.minicubes import is_minicube, read_minicube
 
 
 class Ingredient(BaseModel):
@@ -29,7 +30,7 @@ class Ingredient(BaseModel):
 
     model_config = ConfigDict(extra="forbid")
 
-    path: Path  # a cube (.nc) or a table of pixel series or stations (.parquet)
+    path: Path  # a cube, a minicube, or a table of pixel series or stations; it may hold *
     weather: str = "auto"  # the source's own, `none`, or a CSV file
     weight: float = 1.0
     credit: str = ""
@@ -49,10 +50,19 @@ def build_corpus(recipe: Path, data: Path, output: Path, progress: Progress) -> 
         raise InputError(
             f"Cannot read the recipe {recipe}: {error}. See docs/training.md."
         ) from error
-    for ingredient in progress.track("Screening sources", ingredients):
-        path = data / ingredient.path
+    found = [
+        (i, path)
+        for i in ingredients
+        for path in sorted(data.glob(str(i.path)) if "*" in str(i.path) else [data / i.path])
+    ]
+    for ingredient, path in progress.track("Screening sources", found):
         if ingredient.measured:
             sites = list(_station_sites(path, ingredient))
+        elif is_minicube(path):
+            stack, weather = read_minicube(path)
+            sites = [
+                site_of(stack.screened(), weather if ingredient.weather == "auto" else Weather())
+            ]
         elif path.suffix == ".parquet":
             sites = list(_point_sites(path, with_weather=ingredient.weather == "auto"))
         else:

@@ -6,8 +6,9 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import torch
@@ -18,6 +19,7 @@ from torch import Tensor, nn
 from kgvsf.atomic import replacing
 from kgvsf.errors import KgvsfError
 from kgvsf.progress import Progress
+from kgvsf.training.processes import average_gradients, process_rank
 
 Model = TypeVar("Model", bound=nn.Module)
 CHECKPOINT_SECONDS = 60
@@ -29,6 +31,7 @@ class Schedule:
     rate: float
     seed: int = 0
     weight_decay: float = 0.05
+    mixed_precision: bool = False
 
     def rate_at(self, share_done: float) -> float:
         """A short warm-up, then a cosine."""
@@ -44,35 +47,54 @@ class Trainer(Generic[Model]):
         model: Model,
         losses: Callable[[Model, int, np.random.Generator], dict[str, Tensor]],
         schedule: Schedule,
+        slower: tuple[nn.Module, float] | None = None,
     ) -> None:
+        """`slower` is a part of the model and the share of the rate that it learns at."""
         self.model, self.losses, self.schedule = model, losses, schedule
         self.average = copy.deepcopy(model)
+        slow = list(slower[0].parameters()) if slower else []
+        groups: list[dict[str, Any]] = [
+            {"params": [p for p in model.parameters() if all(p is not s for s in slow)], "share": 1}
+        ]
+        groups += [{"params": slow, "share": slower[1]}] if slower else []
         self.optimiser = torch.optim.AdamW(
-            model.parameters(), betas=(0.9, 0.98), weight_decay=schedule.weight_decay, fused=True
+            groups, betas=(0.9, 0.98), weight_decay=schedule.weight_decay, fused=True
         )
         self.step = 0
         self.history: list[dict[str, float]] = []
 
     def run(
-        self, progress: Progress, *, checkpoint: Path | None = None, seconds: float = math.inf
+        self,
+        progress: Progress,
+        *,
+        checkpoint: Path | None = None,
+        logs: Path | None = None,
+        seconds: float = math.inf,
     ) -> Model:
         """Train to the last step, or for `seconds` if that is sooner. Returns averaged weights."""
         if checkpoint and checkpoint.exists():
             self._restore(checkpoint)
             progress.info(f"Resuming at step {self.step}.")
         self.model.train()
+        board: Any = _tensorboard(logs, self.step) if logs and not process_rank() else None
         started = saved = time.monotonic()
         while (
             share := max(self.step / self.schedule.steps, (time.monotonic() - started) / seconds)
         ) < 1:
-            if checkpoint and (
-                progress.cancelled.is_set() or time.monotonic() > saved + CHECKPOINT_SECONDS
+            if (
+                checkpoint
+                and not process_rank()
+                and (progress.cancelled.is_set() or time.monotonic() > saved + CHECKPOINT_SECONDS)
             ):
                 self._save(checkpoint)
                 saved = time.monotonic()
             progress.check()
             progress.show("Training", int(1000 * share), 1000)
             self._advance(share)
+            for name, loss in self.history[-1].items() if board else []:
+                board.add_scalar(f"loss/{name}", loss, self.step)
+        if board:
+            board.close()
         progress.show("Training", 1000, 1000)
         return self.average.eval()
 
@@ -89,16 +111,20 @@ class Trainer(Generic[Model]):
         ]
 
     def _advance(self, share_done: float) -> None:
-        rng = np.random.default_rng([self.schedule.seed, self.step])
+        rng = np.random.default_rng([self.schedule.seed, self.step, process_rank()])
         torch.manual_seed(int(rng.integers(2**31)))
-        losses = self.losses(self.model, self.step, rng)
+        device = next(self.model.parameters()).device
+        with torch.autocast(device.type, torch.bfloat16, enabled=self.schedule.mixed_precision):
+            losses = self.losses(self.model, self.step, rng)
         total = torch.stack(list(losses.values())).sum()
         if not total.isfinite():
             raise KgvsfError(f"Training diverged at step {self.step}. Lower the learning rate.")
         self.optimiser.zero_grad()
         total.backward()
+        average_gradients(self.model.parameters())
         nn.utils.clip_grad_norm_(self.model.parameters(), 1.0)
-        self.optimiser.param_groups[0]["lr"] = self.schedule.rate_at(share_done)
+        for group in self.optimiser.param_groups:
+            group["lr"] = group["share"] * self.schedule.rate_at(share_done)
         self.optimiser.step()
         self.step += 1
         pull = max(0.003, 8 / (self.step + 7))
@@ -132,3 +158,12 @@ class Trainer(Generic[Model]):
         moments = {int(index): values for index, values in groups.items()}
         self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": moments})
         self.step = len(self.history)
+
+
+def _tensorboard(folder: Path, step: int) -> Any:
+    """None unless TensorBoard is installed, as the `train` extra does."""
+    if find_spec("tensorboard") is None:
+        return None
+    from torch.utils.tensorboard import SummaryWriter
+
+    return SummaryWriter(str(folder), purge_step=step + 1, max_queue=1000)

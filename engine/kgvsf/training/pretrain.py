@@ -17,6 +17,7 @@ from kgvsf.models.store import save_model
 from kgvsf.progress import Progress
 from kgvsf.training.corpus import Source, read_corpus
 from kgvsf.training.loop import Schedule, Trainer
+from kgvsf.training.processes import join_processes, process_count, process_rank
 
 
 @dataclass(frozen=True)
@@ -28,12 +29,24 @@ class Budget:
 
 
 @dataclass(frozen=True)
+class Variant:
+    """KG-VSF's comparisons. Without the `head`, a model serves for research only."""
+
+    objective: str = "kg-vsf"
+    single_phase: bool = False
+    mask_ratio: float = 0.5
+    weather: str = "normal"
+    head: bool = True
+
+
+@dataclass(frozen=True)
 class Run:
     sources: Sequence[Source]
     preset: str
     steps: int
     batch: int
     device: torch.device
+    variant: Variant
 
 
 @dataclass(frozen=True)
@@ -58,22 +71,39 @@ def pretrain(
     batch: int | None = None,
     seed: int = 0,
     leave_out: Sequence[str] = (),
+    precision: str = "auto",
+    **variant: Any,
 ) -> None:
+    """Under `torchrun`, each process draws batches of its own, and the first one writes."""
+    device = join_processes(device)
     module = import_module(f"kgvsf.training.lessons.{network}")
     budget: Budget = module.BUDGETS[preset]
     run = Run(
-        read_corpus(corpus, leave_out), preset, steps or budget.steps, batch or budget.batch, device
+        read_corpus(corpus, leave_out),
+        preset,
+        steps or budget.steps,
+        batch or budget.batch,
+        device,
+        Variant(**variant),
     )
-    schedule = Schedule(run.steps, budget.rate, seed, budget.weight_decay)
+    mixed = precision == "bfloat16" or (
+        precision == "auto" and device.type == "cuda" and torch.cuda.is_bf16_supported()
+    )
+    schedule = Schedule(run.steps, budget.rate, seed, budget.weight_decay, mixed)
     torch.manual_seed(seed)
     lesson: Lesson = module.lesson(run)
     trainer: Trainer[Network] = Trainer(lesson.network.to(device), lesson.losses, schedule)
     settings = {"network": network, "preset": preset, "batch": run.batch, **asdict(schedule)}
+    settings |= {"processes": process_count()} | (asdict(run.variant) if network == "kgvsf" else {})
     card = {"training": settings, "data": [source.about() for source in run.sources]}
     # Only a run with the same settings and data may resume from a checkpoint.
     identity = hashlib.sha256(json.dumps(card).encode()).hexdigest()[:12]
     checkpoint = output / f"checkpoint-{identity}.safetensors"
-    trained = trainer.run(progress, checkpoint=checkpoint).requires_grad_(False)
+    trained = trainer.run(progress, checkpoint=checkpoint, logs=output / "logs").requires_grad_(
+        False
+    )
+    if process_rank():
+        return
     card |= {"losses": trainer.curve(), **lesson.finish(trained)}
     save_model(output, trained, card)
     checkpoint.unlink(missing_ok=True)

@@ -18,6 +18,7 @@ from kgvsf.progress import Progress
 from kgvsf.sources.cube import CHIP, tiles
 from kgvsf.tasks.images.fit import ImageFit, Source
 from kgvsf.tasks.images.layers import Tally, credits_of
+from kgvsf.tasks.images.prithvi_fill import PrithviFit
 
 ERROR_NAMES = ("baseline", "anchor", "network", "result")
 SOURCE_COLOURS = np.array([(40, 40, 40), (27, 158, 119), (230, 161, 23)], np.uint8)
@@ -154,6 +155,8 @@ def _notes(fit: ImageFit, facts: dict[str, Any], partly: bool) -> list[str]:
         "has the "
         f"same season of another year, that gets {blend.seasonal:.0%}.",
     ]
+    if isinstance(fit, PrithviFit):
+        notes[1] = "Prithvi filled this, at 30 m; in the backtest, it is the network."
     if fit.trials.gap.before:
         notes.append(f"The last good image before this day is {fit.trials.gap.before} days older.")
     if facts["screened_out_share"] >= 0.005:

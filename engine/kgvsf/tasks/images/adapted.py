@@ -8,6 +8,7 @@ from datetime import date
 import torch
 
 from kgvsf.days import day_number, iso
+from kgvsf.errors import InputError
 from kgvsf.home import adapted_folder
 from kgvsf.models.image_model import ImageModel
 from kgvsf.models.store import StoredModel, load_model
@@ -41,6 +42,11 @@ def choose_model(
     as_of = day_number(request.as_of)
     if request.model:
         model = load_model(ImageModel, request.model, device)
+        if not model.card.get("training", {}).get("head", True):
+            raise InputError(
+                f"{request.model} was trained with --no-head, so it cannot make images. Train it "
+                "without that."
+            )
         if model.last_training_day <= as_of:
             return model
         progress.warn(

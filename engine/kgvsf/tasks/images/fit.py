@@ -74,10 +74,17 @@ class ImageFit:
             and self._observed(visible).sum() >= joining.MIN_PIXELS
         ):
             hidden_share = max(0.01, 1 - float(plan.survey.share([plan.target])[0]))
+        self._join: joining.Join | None = None
+        self._calibrate(method, visible, hidden_share, progress)
+
+    def _calibrate(
+        self, method: str, visible: Stack | None, hidden_share: float | None, progress: Progress
+    ) -> None:
         self.backtest: Backtest = backtest_images(
-            model.network, self.trials.each(outlook), method, hidden_share, progress
+            self.model.network, self.trials.each(self.outlook), method, hidden_share, progress
         )
-        self._join = self._fit_join(visible) if visible and hidden_share else None
+        if visible and hidden_share:
+            self._join = self._fit_join(visible)
 
     @property
     def joins(self) -> bool:

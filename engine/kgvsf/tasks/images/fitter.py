@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 
-from kgvsf.days import years_before
+from kgvsf.days import day_number, years_before
 from kgvsf.device import choose_device
+from kgvsf.errors import InputError
+from kgvsf.models.image_model import ImageModel
 from kgvsf.models.kgvsf import WEATHER_BEFORE, WEATHER_DAYS
+from kgvsf.models.store import load_model
 from kgvsf.progress import Progress
 from kgvsf.request import ImageRequest
 from kgvsf.sources.cube import centre_of
@@ -13,6 +16,7 @@ from kgvsf.sources.outlook import ENSEMBLE_YEARS, load_outlook
 from kgvsf.tasks.images.adapted import choose_model
 from kgvsf.tasks.images.fit import ImageFit
 from kgvsf.tasks.images.plan import Plan
+from kgvsf.tasks.images.prithvi_fill import PrithviFit, load_prithvi
 
 
 class Fitter:
@@ -36,6 +40,16 @@ class Fitter:
 
     def fit(self, plan: Plan) -> ImageFit:
         request, progress = self._request, self._progress
+        if request.method == "prithvi":
+            shipped, published = (
+                load_model(ImageModel, None, self._device),
+                load_prithvi(request.model, self._device),
+            )
+            if published.last_training_day > day_number(request.as_of):
+                raise InputError(
+                    "This Prithvi was tuned on imagery after as_of. Give the published one."
+                )
+            return PrithviFit(plan, shipped, self.outlook, published, progress)
         model = choose_model(
             request, self._imagery, plan.survey.cube, plan.day, self._device, progress
         )

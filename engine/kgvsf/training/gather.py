@@ -1,0 +1,141 @@
+"""Gather a training corpus from the live services, by the KG-VSF paper's recipes (section 5.2)."""
+
+import hashlib
+import math
+from collections.abc import Iterator
+from datetime import date
+from pathlib import Path
+
+import numpy as np
+import shapely
+import torch
+
+from kgvsf.days import day_number
+from kgvsf.errors import InputError, ServiceError
+from kgvsf.models.kgvsf import WEATHER_BEFORE
+from kgvsf.progress import Progress
+from kgvsf.request import parse_request
+from kgvsf.screening.stack import Stack
+from kgvsf.sources import cropland
+from kgvsf.sources.area import WGS84, Area
+from kgvsf.sources.imagery import Imagery
+from kgvsf.sources.survey import GOOD_SHARE, Survey
+from kgvsf.sources.vectors import read_features
+from kgvsf.sources.weather_services import WeatherService
+from kgvsf.training.corpus import Source, write_source
+from kgvsf.training.ingest import site_of
+
+SIDE_METRES, FEWEST_DATES = 1280, 7
+SPLITS = ("train", "train", "train", "validation", "test")
+TRIES_A_PLACE = 30  # most random places are sea, or not cropland
+PAUSE_SECONDS = 0.5  # between places, so as to stay a polite client
+CROP_CODES = [*range(1, 61), *range(66, 78), *range(204, 255)]
+
+
+def gather_corpus(
+    places: str, count: int, year: int, imagery: str, seed: int, output: Path, progress: Progress
+) -> None:
+    """`places` is `global`, `cropland` or a vector file. A rerun goes on where the last one stopped."""
+    rejected = output / "rejected.txt"
+    skipped, kept = set(rejected.read_text().split() if rejected.exists() else []), 0
+    for lon, lat in _candidates(places, count, seed):
+        name = f"{year}_{lon:.4f}_{lat:.4f}"
+        folder = output / split_of(lon, lat)
+        if name not in skipped and not (folder / f"{name}.safetensors").exists():
+            progress.cancelled.wait(PAUSE_SECONDS)
+            progress.check()
+            try:
+                source = _fetch(
+                    name, lon, lat, year, imagery, places == "cropland", progress.for_part()
+                )
+            except ServiceError as error:
+                raise ServiceError(
+                    f"{error} {kept} places are saved; run the same command to go on."
+                ) from error
+            progress.answers.clear()
+            if source:
+                write_source(folder, source)
+            else:
+                skipped.add(name)
+                output.mkdir(parents=True, exist_ok=True)
+                with rejected.open("a") as log:
+                    log.write(f"{name}\n")
+        kept += name not in skipped
+        progress.show("Gathering", kept, count)
+        if kept == count:
+            break
+    if not kept:
+        raise InputError(
+            "No place had enough clear imagery over land. Check the places, the year and the "
+            "catalogue."
+        )
+    progress.info(f"{kept} places are in {output}; train on {output / 'train'}.")
+
+
+def split_of(lon: float, lat: float) -> str:
+    """By whole cells of one degree, about a Sentinel-2 tile, so that neighbours share a split."""
+    return SPLITS[
+        hashlib.sha256(f"{math.floor(lon)} {math.floor(lat)}".encode()).digest()[0] % len(SPLITS)
+    ]
+
+
+def _candidates(places: str, count: int, seed: int) -> Iterator[tuple[float, float]]:
+    rng = np.random.default_rng(seed)
+    if places not in ("global", "cropland"):
+        inner = shapely.get_coordinates(
+            shapely.point_on_surface(read_features(Path(places)).to(WGS84))
+        )
+        yield from rng.permutation(inner).tolist()
+        return
+    west, south, east, north = (-180, -56, 180, 72) if places == "global" else (-124, 26, -70, 49)
+    for _ in range(count * TRIES_A_PLACE):  # even by area
+        yield (
+            rng.uniform(west, east),
+            math.degrees(math.asin(rng.uniform(*np.sin(np.radians([south, north]))))),
+        )
+
+
+def _fetch(
+    name: str,
+    lon: float,
+    lat: float,
+    year: int,
+    catalogue: str,
+    crops_only: bool,
+    progress: Progress,
+) -> Source | None:
+    point = Area(shapely.Point(lon, lat).buffer(1e-6), WGS84, is_box=True)
+    west, south = (
+        np.round(point.outline(crs := f"EPSG:{point.zone()}").bounds[:2], -1) - SIDE_METRES / 2
+    )
+    first, last = date(year, 1, 1), date(year, 12, 31)
+    box = [west, south, west + SIDE_METRES, south + SIDE_METRES]
+    request = parse_request(
+        {
+            "task": "fetch",
+            "aoi": box,
+            "aoi_crs": crs,
+            "imagery": catalogue,
+            "start": first,
+            "end": last,
+            "output": "unused.nc",
+        }
+    )
+    with Imagery(request, progress) as imagery:
+        if crops_only and imagery.area:
+            with cropland.cropland_layer(imagery.area, year, year, progress) as (layer, _):
+                if np.isin(layer.read(1), CROP_CODES).mean() < 0.5:
+                    return None
+        cube = imagery.cube([(day_number(first), day_number(last))])
+        shares = Survey(cube, None).share(range(len(cube.days)))
+        if (shares >= GOOD_SHARE).sum() < FEWEST_DATES:
+            return None
+        classes = cube.read_scl([int(shares.argmax())], cube.whole)
+        if classes is not None and (classes == 6).mean() > 0.5:  # water
+            return None
+        stack = Stack.read(cube, range(len(cube.days)), cube.whole, torch.device("cpu")).screened()
+    # Thousands of places would exceed Open-Meteo's daily limit.
+    weather = WeatherService(lon, lat, progress, power_first=True).weather(
+        day_number(first) - WEATHER_BEFORE, day_number(last)
+    )
+    return Source(name, [site_of(stack, weather)], credit="; ".join(weather.credits))
