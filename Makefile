@@ -21,6 +21,8 @@ lint: .venv/dev.done
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/bandit --quiet --recursive kgvsf_qgis
+	find kgvsf_qgis -name "*.py" | xargs $(BIN)/detect-secrets-hook metadata.txt
 
 test: lint
 	$(WITH_QGIS) $(BIN)/pytest

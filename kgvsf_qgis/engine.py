@@ -26,14 +26,16 @@ class EngineError(Exception):
 class Process:
     """A child with no shell and no console, both of whose pipes are always drained."""
 
-    def __init__(self, command: list[str], environment: dict[str, str]) -> None:
+    def __init__(
+        self, command: list[str], environment: dict[str, str], errors: int = subprocess.PIPE
+    ) -> None:
         try:
             self.child = subprocess.Popen(  # nosec B603
                 command,
                 env=environment,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
+                stderr=errors,
                 encoding="utf-8",
                 errors="replace",
                 creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
@@ -69,6 +71,29 @@ class Process:
         return f"exit code {self.child.returncode}. {''.join(self.last_errors).strip()}".strip()
 
 
+def run_command(
+    command: list[str],
+    environment: dict[str, str],
+    on_line: Callable[[str], None],
+    is_cancelled: Callable[[], bool],
+) -> str:
+    """Run a program to its end, and return what it printed."""
+    process, lines = Process(command, environment, subprocess.STDOUT), list[str]()
+    while not is_cancelled():
+        with contextlib.suppress(queue.Empty):
+            if (line := process.lines.get(timeout=POLL_SECONDS)) is None:
+                if process.child.wait():
+                    said = "\n".join(lines[-8:])
+                    raise EngineError(
+                        f"{Path(command[0]).name} failed. Mend this, then run it again:\n{said}"
+                    )
+                return "\n".join(lines)
+            lines.append(line.rstrip())
+            on_line(lines[-1])
+    process.stop()
+    raise EngineError("Cancelled.")
+
+
 class Engine(Process):
     def __init__(self, program: Path, environment: dict[str, str]) -> None:
         super().__init__([str(program), "serve"], environment)
@@ -93,7 +118,7 @@ class Engine(Process):
                 if event["event"] == "error":
                     raise EngineError(event["message"])
                 return event["result"]
-            if event.get("id") == job:
+            if event.get("id") == job or event.get("event") == "hello":
                 on_event(event)
 
     def _next_event(self) -> Event:
@@ -106,8 +131,8 @@ class Engine(Process):
             return {}
         if event.get("event") == "hello" and event.get("protocol") != PROTOCOL:
             raise EngineError(
-                f"Engine {event.get('version')} does not suit this plugin. Install matching "
-                "versions."
+                f"Engine {event.get('version')} does not suit this plugin. Run 'Set up engine' "
+                "(kgvsf:setup) to install matching versions."
             )
         return event
 

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 from pathlib import Path
 from urllib.parse import quote
 
@@ -16,13 +17,22 @@ from qgis.PyQt.QtNetwork import QNetworkProxy
 
 from .about import tr
 from .engine import EngineError
+from .environment import clean_environment
 
 ENGINE_SETTING = "KGVSF_ENGINE"
 
 
+def configured_engine() -> str:
+    return QgsSettings().value(f"Processing/Configuration/{ENGINE_SETTING}", "") or ""
+
+
+def engine_environment() -> dict[str, str]:
+    folders = [QgsApplication.prefixPath(), sys.prefix, os.environ.get("OSGEO4W_ROOT", "")]
+    return clean_environment(os.environ, folders) | proxy_variables()
+
+
 def engine_program() -> Path:
-    configured = QgsSettings().value(f"Processing/Configuration/{ENGINE_SETTING}", "")
-    named = os.environ.get("KGVSF_ENGINE") or configured or shutil.which("kgvsf")
+    named = os.environ.get("KGVSF_ENGINE") or configured_engine() or shutil.which("kgvsf")
     if not named or not Path(named).is_file():
         cause = (
             tr("There is no engine at {}.").format(named)
@@ -30,7 +40,7 @@ def engine_program() -> Path:
             else tr("The engine is not set up.")
         )
         remedy = tr(
-            "Install it as the README says, then give the path of its kgvsf program under "
+            "Run 'Set up engine' (kgvsf:setup), or give the path of a kgvsf program under "
             "Settings > Options > Processing > Providers > KG-VSF, or in KGVSF_ENGINE."
         )
         raise EngineError(f"{cause} {remedy}")

@@ -8,6 +8,7 @@ from .embeddings import Embeddings
 from .fetch import Fetch
 from .field_regression import FieldRegression
 from .future_image import FutureImage
+from .maintenance import Doctor, Setup
 from .next_clear_date import NextClearDate
 from .soil_moisture import SoilMoisture
 
@@ -22,4 +23,6 @@ ALGORITHMS = (
     FieldRegression,
     Fetch,
     Adapt,
+    Setup,
+    Doctor,
 )

@@ -1,7 +1,5 @@
 """What every algorithm does: build a request, run the engine, hand back its files."""
 
-import os
-import sys
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -17,20 +15,42 @@ from qgis.core import (
 from qgis.PyQt.QtCore import QCoreApplication, QThread
 from qgis.PyQt.QtGui import QIcon
 
-from ..about import icon, tr
+from ..about import icon, tr, version
 from ..engine import EngineError, run_job
-from ..environment import clean_environment
 from ..layers import load_on_completion
-from ..settings import engine_program, proxy_variables, stored_key
+from ..settings import engine_environment, engine_program, stored_key
 from . import parameters
 from .fields import read_fields
 
 _BELOW = ("QUALITY", "CONFIDENCE")  # layers that explain the main one rather than add to it
 
 
-class EngineAlgorithm(QgsProcessingAlgorithm):
+class Algorithm(QgsProcessingAlgorithm):
     task: ClassVar[str]
 
+    def work(self, values: dict[str, Any], context: Any, feedback: Any) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def name(self) -> str:
+        return self.task.replace("-", "")
+
+    def icon(self) -> QIcon:
+        return icon()
+
+    def createInstance(self) -> "Algorithm":
+        return type(self)()
+
+    def processAlgorithm(
+        self, values: dict[str, Any], context: Any, feedback: Any
+    ) -> dict[str, Any]:
+        try:
+            return self.work(values, context, feedback)
+        except EngineError as error:
+            failure = QgsProcessingException(str(error))
+        raise failure  # outside the handler, or QGIS prints the chain of tracebacks
+
+
+class EngineAlgorithm(Algorithm):
     def inputs(self) -> list[Any]:
         """The parameters between the area and the output."""
         raise NotImplementedError
@@ -60,15 +80,6 @@ class EngineAlgorithm(QgsProcessingAlgorithm):
         above = {path: label for path, (name, label) in extras.items() if name not in _BELOW}
         return below | (main or {result["output"]: title}) | above
 
-    def name(self) -> str:
-        return self.task.replace("-", "")
-
-    def icon(self) -> QIcon:
-        return icon()
-
-    def createInstance(self) -> "EngineAlgorithm":
-        return type(self)()
-
     def initAlgorithm(self, configuration: Any = None) -> None:
         for parameter in [*parameters.area(), *self.inputs(), self.destination()]:
             self.addParameter(parameter)
@@ -80,34 +91,25 @@ class EngineAlgorithm(QgsProcessingAlgorithm):
         self._key = stored_key(self.parameterAsString(values, "WEATHER_KEY", context))
         return True
 
-    def processAlgorithm(
-        self, values: dict[str, Any], context: Any, feedback: Any
-    ) -> dict[str, Any]:
+    def work(self, values: dict[str, Any], context: Any, feedback: Any) -> dict[str, Any]:
         output = self.parameterAsOutputLayer(values, "OUTPUT", context)
         request = read_fields(self, values, context)
         request |= {"task": self.task, "output": str(Path(output).absolute())}
-        folders = [QgsApplication.prefixPath(), sys.prefix, os.environ.get("OSGEO4W_ROOT", "")]
-        environment = clean_environment(os.environ, folders) | proxy_variables()
-        try:
-            result = run_job(
-                engine_program(),
-                environment,
-                {"request": request, "weather_key": self._key},
-                _Relay(feedback),
-                lambda: _is_cancelled(feedback),
-            )
-        except EngineError as error:
-            failure = QgsProcessingException(str(error))
-        else:
-            feedback.setProgress(100)
-            if "verdict" in result:
-                feedback.pushInfo(result["verdict"])
-            load_on_completion(
-                context, output, self.layers(request, result) if "output" in result else {}
-            )
-            names = [definition.name() for definition in self.outputDefinitions()]
-            return {name: result[name.lower()] for name in names if name.lower() in result}
-        raise failure  # outside the handler, or QGIS prints the chain of tracebacks
+        result = run_job(
+            engine_program(),
+            engine_environment(),
+            {"request": request, "weather_key": self._key},
+            _Relay(feedback),
+            lambda: is_cancelled(feedback),
+        )
+        feedback.setProgress(100)
+        if "verdict" in result:
+            feedback.pushInfo(result["verdict"])
+        load_on_completion(
+            context, output, self.layers(request, result) if "output" in result else {}
+        )
+        names = [definition.name() for definition in self.outputDefinitions()]
+        return {name: result[name.lower()] for name in names if name.lower() in result}
 
 
 class ParcelAlgorithm(EngineAlgorithm):
@@ -139,11 +141,14 @@ class _Relay:
             self._feedback.setProgress(99 * event["done"] / max(1, event["total"]))
         elif event["event"] == "warning":
             self._feedback.pushWarning(event["message"])
+        elif event["event"] == "hello" and event.get("version") != version():
+            offer = tr("The engine is {} and the plugin {}. Run 'Set up engine' to upgrade.")
+            self._feedback.pushWarning(offer.format(event.get("version"), version()))
         elif event["event"] == "info":
             self._feedback.pushInfo(event["message"])
 
 
-def _is_cancelled(feedback: Any) -> bool:
+def is_cancelled(feedback: Any) -> bool:
     # In qgis_process, Ctrl-C arrives only while Qt's events are processed.
     headless = QgsApplication.platform() == "qgis_process"
     if headless and QThread.currentThread() == QCoreApplication.instance().thread():

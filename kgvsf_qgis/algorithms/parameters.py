@@ -55,7 +55,11 @@ def choice(name: str, label: str, options: Sequence[str]) -> Any:
 def path(name: str, label: str, *, folder: bool = False) -> Any:
     kinds = Qgis.ProcessingFileParameterBehavior
     return QgsProcessingParameterFile(
-        name, label, kinds.Folder if folder else kinds.File, optional=True
+        name,
+        label,
+        kinds.Folder if folder else kinds.File,
+        optional=True,
+        fileFilter=tr("All files (*)"),
     )
 
 

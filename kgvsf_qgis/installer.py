@@ -1,0 +1,136 @@
+"""Install the engine into an environment of its own, with uv."""
+
+import hashlib
+import io
+import platform
+import re
+import shutil
+import uuid
+import zipfile
+from collections.abc import Callable
+from pathlib import Path
+
+from .about import tr
+from .engine import EngineError
+
+TORCH = "torch==2.13.0"
+# For each system: the wheel's folder on PyPI, its platform tag and its SHA-256.
+UV_VERSION = "0.13.17"
+UV_WHEELS = {
+    ("Linux", "x86_64"): (
+        "7d/8e/9a205ae3201d5fcb6665900ed9b5ff0b02938787ce88668c40cf5b8800c4",
+        "manylinux2014_x86_64.manylinux_2_17_x86_64",
+        "e7e1c02b0855c86a7c13c35eaf41392b81d94de407e325d34a3e1ab733edfc32",  # pragma: allowlist secret
+    ),
+    ("Linux", "aarch64"): (
+        "8d/b1/4099ea2b513a93a1ac46487f0fe284adff6f19af8c38601d6487992562a3",
+        "manylinux_2_28_aarch64",
+        "666691dc25adb3a4de09b66f4e49eedaed38c1eea954f6814f7e3ac953b576c1",  # pragma: allowlist secret
+    ),
+    ("Darwin", "arm64"): (
+        "78/1a/d2e06501c32819db7583a2d7b2f5d536243087e111f39f7628a84bdd040f",
+        "macosx_11_0_arm64",
+        "f53c76dc63e594d8e897d27f1bc529c708dcc7de6f2491be1e70c16d06989bdb",  # pragma: allowlist secret
+    ),
+    ("Windows", "AMD64"): (
+        "26/a1/b803c73a9ad6e224bb63f13d3bc8a41372e9f071732fd5084505a9eac425",
+        "win_amd64",
+        "fca08cd01f184648b77bd260809d6d536ec3ebf4d38e143618000630366b1b16",  # pragma: allowlist secret
+    ),
+}
+CARD_QUERY = ["--query-gpu=compute_cap,driver_version", "--format=csv,noheader"]
+
+Run = Callable[[list[str]], str]
+
+
+def torch_build(cards: str) -> str:
+    """From nvidia-smi's answer: a build whose kernels the first card and its driver can run."""
+    if not (card := re.match(r"\s*(\d+\.\d+), *(\d+)", cards)):
+        return "cpu"
+    capability, driver = float(card[1]), int(card[2])
+    if capability >= 7.5 and driver >= 580:
+        return "cu130"
+    return "cu126" if 5 <= capability <= 9 and driver >= 528 else "cpu"
+
+
+def program_in(environment: Path, name: str, system: str = platform.system()) -> Path:
+    return environment / (f"Scripts/{name}.exe" if system == "Windows" else f"bin/{name}")
+
+
+def downloaded_uv(download: Callable[[str], bytes]) -> bytes:
+    if not (pinned := UV_WHEELS.get((platform.system(), platform.machine()))):
+        raise EngineError(
+            tr("PyTorch has no build for this kind of computer, so the engine cannot run on it.")
+        )
+    folder, tag, checksum = pinned
+    wheel = download(
+        f"https://files.pythonhosted.org/packages/{folder}/uv-{UV_VERSION}-py3-none-{tag}.whl"
+    )
+    if hashlib.sha256(wheel).hexdigest() != checksum:
+        raise EngineError(
+            tr("The download of uv was altered on its way. Check your proxy, then try again.")
+        )
+    return wheel
+
+
+def wheel_in(folder: Path, package: str) -> Path:
+    if not (found := sorted(folder.glob(f"{package}-*.whl"))):
+        raise EngineError(
+            tr("{} holds no wheel of {}. Add it with 'pip download'.").format(folder, package)
+        )
+    return found[-1]
+
+
+def offline_options(wheels: Path) -> tuple[str, list[str]]:
+    """The Python that the folder's wheels were made for, and uv's options to use only them."""
+    tag = re.search(r"-cp3(\d+)-", wheel_in(wheels, "torch").name)
+    options = ["--offline", "--no-index", "--find-links", str(wheels)]
+    return f"3.{tag[1]}" if tag else ">=3.11", options
+
+
+def online_options(build: str, own_wheels: str) -> tuple[str, list[str]]:
+    """PyTorch's index serves torch, unless the user's pip is set to a store of their own."""
+    stores = [word for store in own_wheels.split() for word in ("--find-links", store)]
+    index = [] if stores or platform.system() == "Darwin" else ["--torch-backend", build]
+    return ">=3.11,<3.15", [*stores, *index, TORCH]
+
+
+def install(
+    home: Path, uv_wheel: bytes, engine_wheel: Path, python: str, options: list[str], run: Run
+) -> Path:
+    """Into a new folder of `home`, so that a failure leaves the engine in use as it was."""
+    folder = home / uuid.uuid4().hex[:6]  # short, for Windows' limit on paths
+    try:
+        uv = [str(_unpack_uv(uv_wheel, folder)), "--no-config", "--no-cache", "--system-certs"]
+        offline = ["--offline"] * ("--offline" in options)
+        run([*uv, "venv", *offline, "--python", python, str(folder / "env")])
+        target = ["--python", str(program_in(folder / "env", "python")), "--compile-bytecode"]
+        run([*uv, "pip", "install", *target, *options, str(engine_wheel)])
+        self_test(program := program_in(folder / "env", "kgvsf"), run)
+    except BaseException:
+        shutil.rmtree(folder, ignore_errors=True)
+        raise
+    return program
+
+
+def self_test(program: Path, run: Run) -> None:
+    run([str(program), "doctor", "--offline"])
+
+
+def remove(program: Path, home: Path) -> None:
+    """Only what `install` made is ever deleted."""
+    if program.parents[3:4] == (home,):
+        shutil.rmtree(program.parents[2], ignore_errors=True)
+
+
+def _unpack_uv(wheel: bytes, folder: Path) -> Path:
+    try:
+        with zipfile.ZipFile(io.BytesIO(wheel)) as archive:
+            name = next(n for n in archive.namelist() if re.search(r"/scripts/uv(\.exe)?$", n))
+            content = archive.read(name)
+    except (zipfile.BadZipFile, StopIteration) as error:
+        raise EngineError(tr("The wheel of uv is damaged. Download it again.")) from error
+    folder.mkdir(parents=True)
+    (program := folder / Path(name).name).write_bytes(content)
+    program.chmod(0o700)
+    return program
