@@ -7,6 +7,7 @@ import shapely
 from pyproj import Transformer
 
 from kgvsf import KgvsfError, ServiceError
+from kgvsf.sources.weather import Weather
 from tests.support import landscape
 from tests.support.files import layer, pixels, rows
 from tests.support.landscape import NORTH, WEST
@@ -153,3 +154,10 @@ def test_a_dry_run_estimates_and_touches_nothing(services, run, tmp_path):
     assert 50 < small["download_mb"] < large["download_mb"] / 10
     assert 0 < small["weather_calls"] == large["weather_calls"]
     assert not services.log and not list(tmp_path.iterdir())
+
+
+def test_a_cube_with_weather_costs_no_calls(film, run, tmp_path):
+    days = np.arange(18_700, 18_900)
+    cube = film.save(tmp_path / "cube.nc", weather=Weather.from_rows(days, landscape.climate(days)))
+    result = run("cloud-fill", imagery=cube, date="2021-06-10", dry_run=True)
+    assert result["estimate"]["weather_calls"] == 0

@@ -9,6 +9,7 @@ import shapely
 from kgvsf.days import YEAR
 from kgvsf.request import CloudFill, PeriodRequest, Request, SoilMoisture
 from kgvsf.sources.area import Area
+from kgvsf.sources.imagery import carries_weather
 
 BIG_SECONDS = 120
 BYTES_A_PIXEL, MASK_BYTES_A_PIXEL = 4.6, 0.03  # of six compressed bands on one date, and of SCL
@@ -58,12 +59,13 @@ def estimate(request: Request, areas: Sequence[Area]) -> dict[str, Any]:
     )
     cells = {tuple(round(degrees, 1) for degrees in area.centre()) for area in areas}
     calls_a_year = YEAR / 14 * (0.5 if isinstance(request, SoilMoisture) else 0.9)
+    asks_for_weather = request.weather == "auto" and not carries_weather(request)
     return {
         "download_mb": math.ceil(download / 1e6),
         "disk_mb": math.ceil(disk / 1e6),
         "minutes": round(seconds / 60 + getattr(request, "minutes", 0), 1),
         "weather_calls": round(
-            (request.weather == "auto") * len(cells) * (weather_years + span // 365) * calls_a_year
+            asks_for_weather * len(cells) * (weather_years + span // 365) * calls_a_year
         ),
     }
 

@@ -28,6 +28,7 @@ CROPLAND_CROS = "https://pdi.scinet.usda.gov/image/rest/services/CDL_WM/ImageSer
 CREDIT = "Labels from the USDA NASS Cropland Data Layer"
 FIRST_YEAR, LAST_PLANETARY_YEAR = 2017, 2021  # Level-2A imagery is scarce before the first
 ALBERS, PIXEL, MAX_SIDE = 5070, 30, 2000
+BLUR = 300  # pixels; the service sees a box on this lattice, never the area itself
 
 
 def may_cover(area: Area) -> bool:
@@ -89,16 +90,20 @@ def _from_cros(
         found, layer = max(
             (int(item["Year"]), item["OBJECTID"]) for item in listed if int(item["Year"]) <= year
         )
-        (left, top), (right, bottom) = corner @ (0, 0), corner @ shape[::-1]
+        row, column = int(-corner.f // PIXEL) % BLUR, int(corner.c // PIXEL) % BLUR
+        window = slice(row, row + shape[0]), slice(column, column + shape[1])
+        height, width = (math.ceil(part.stop / BLUR) * BLUR for part in window)
+        left, top = corner @ (-column, -row)
+        right, bottom = left + width * PIXEL, top - height * PIXEL
         export = {
             "bbox": f"{left},{bottom},{right},{top}", "bboxSR": ALBERS, "imageSR": ALBERS,
-            "size": f"{shape[1]},{shape[0]}", "format": "tiff", "pixelType": "U8", "f": "image",
+            "size": f"{width},{height}", "format": "tiff", "pixelType": "U8", "f": "image",
             "interpolation": "RSP_NearestNeighbor",
             "mosaicRule": json.dumps({"mosaicMethod": "esriMosaicLockRaster", "lockRasterIds": [layer]}),
         }  # fmt: skip
         content = web.request(f"{url}/exportImage", progress, params=export).content
         with MemoryFile(content) as file, file.open(driver="GTiff") as raster:
-            return raster.read(1, out_shape=shape), found
+            return raster.read(1, out_shape=(height, width))[window], found
     except (KeyError, TypeError, ValueError, RasterioError):
         raise ServiceError(f"{web.host_of(url)} did not answer with the layer.") from None
 

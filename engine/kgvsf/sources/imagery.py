@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 from types import TracebackType
 from typing import Any, Self
@@ -94,14 +95,10 @@ class Imagery:
                 f"imagery '{missing[0]}' is not a file. Give auto, a STAC URL, a cube (.nc) or a "
                 "folder of scenes."
             )
-        is_cube = paths[0].is_file() and paths[0].suffix.lower() not in (
-            ".zip",
-            ".tif",
-            ".tiff",
-            ".jp2",
-        )
         self._opened.append(
-            cube := NetcdfCube(paths[0]) if is_cube else self._from_scenes(paths, request)
+            cube := NetcdfCube(paths[0])
+            if _is_cube(paths[0])
+            else self._from_scenes(paths, request)
         )
         if self.area is None:
             return cube
@@ -145,3 +142,15 @@ class Imagery:
             os.cpu_count() or 2,
             self._progress,
         )
+
+
+def carries_weather(request: Request) -> bool:
+    path = request.files[0] if request.files else Path(request.imagery).expanduser()
+    if request.is_remote or not _is_cube(path):
+        return False
+    with closing(NetcdfCube(path)) as cube:
+        return bool(cube.weather)
+
+
+def _is_cube(path: Path) -> bool:
+    return path.is_file() and path.suffix.lower() not in (".zip", ".tif", ".tiff", ".jp2")

@@ -51,6 +51,10 @@ class Features:
 
 def read_features(source: dict[str, Any] | Path, crs_name: str = "EPSG:4326") -> Features:
     found = _from_file(source) if isinstance(source, Path) else _from_geojson(source, crs_name)
+    if len(found) > MAX_FEATURES:
+        raise InputError(
+            f"{found.name} has over {MAX_FEATURES} features, which is the limit. Split it."
+        )
     shapes = np.where(shapely.is_missing(found.geometries), shapely.Polygon(), found.geometries)
     valid = shapely.make_valid(shapely.force_2d(shapes), method="structure", keep_collapsed=False)
     return Features(valid, found.crs, found.columns, found.ids, found.name)
@@ -100,8 +104,6 @@ def _from_file(path: Path) -> Features:
         raise InputError(
             f"Cannot read {path} as a vector file. Export it as a GeoPackage."
         ) from error
-    if len(ids) > MAX_FEATURES:
-        raise InputError(f"{path} has over {MAX_FEATURES} features, which is the limit. Split it.")
     if not about["crs"]:
         raise InputError(f"{path} has no CRS. Assign one in QGIS and export it again.")
     columns = {

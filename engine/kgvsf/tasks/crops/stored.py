@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
+from safetensors.torch import save
 
 from kgvsf.errors import InputError
 from kgvsf.models.few_labels import AttentionHead, KernelModel, Space
@@ -52,11 +52,8 @@ def save_classifier(path: Path, classifier: Classifier, season: Season) -> None:
             "latitude": season.latitude,
         },
     }
-    save_file(
-        {name: value.cpu().contiguous().clone() for name, value in tensors.items()},
-        path,
-        {"kgvsf": json.dumps(about)},
-    )
+    tensors = {name: value.cpu().contiguous().clone() for name, value in tensors.items()}
+    path.write_bytes(save(tensors, {"kgvsf": json.dumps(about)}))  # save_file would make it private
 
 
 def load_classifier(path: Path, device: torch.device) -> StoredClassifier:
