@@ -15,6 +15,7 @@ from kgvsf.backtest.images import SHIPPED_BLEND
 from kgvsf.backtest.trials import Gap, Trial, Trials, weather_input
 from kgvsf.bands import NIR, RED, REFLECTANCE_SCALE, Sky
 from kgvsf.days import MAX_DATES
+from kgvsf.errors import NoImageryError
 from kgvsf.models.anchor import age_of, baseline
 from kgvsf.models.cgan import Cgan
 from kgvsf.models.estimator import Blend, Estimator
@@ -31,13 +32,14 @@ from kgvsf.sources.survey import GOOD_SHARE, Survey
 from kgvsf.sources.weather import Weather
 from kgvsf.tasks.images.prithvi_fill import PrithviFiller, load_prithvi, neighbours
 from kgvsf.training.corpus import read_corpus, weighted_sites
-from kgvsf.training.gap_filling import cloud_shapes, draw_triple, fitted
+from kgvsf.training.gap_filling import TOO_LITTLE, clean_dates, cloud_shapes, draw_triple, fitted
 from kgvsf.training.loop import Schedule, Trainer
 
 GAPS = {
     "fill": (Gap(1, 1), Gap(20, 20)),
     "forecast": tuple(Gap(lead, None, lead) for lead in (10, 30, 60)),
 }
+FEWEST_DATES = 3
 SAMPLE_BLOCKS, CGAN_SIDE, CGAN_BATCH = 4, 32, 8
 Filler = Callable[[Trial, Tensor], Tensor]  # from a trial and its visible pixels to an image
 
@@ -56,7 +58,8 @@ def evaluate(
             "of accuracy."
         )
     rival = _trained_cgan(cgan, cgan_steps, device, progress) if cgan else None
-    published = load_prithvi(prithvi, device).network if prithvi else None
+    published = load_prithvi(prithvi, device) if prithvi else None
+    seen_until = max(network.last_training_day, published.last_training_day if published else 0)
     scores: dict[tuple[str, ...], list[list[float]]] = defaultdict(list)
     for path in progress.track("Evaluating", cubes):
         with closing(NetcdfCube(path)) as cube:
@@ -64,16 +67,14 @@ def evaluate(
             dates = np.flatnonzero(survey.share(range(len(cube.days))) >= GOOD_SHARE)[
                 -MAX_DATES:
             ].tolist()
+            if len(dates) < FEWEST_DATES:
+                progress.warn(f"{path} has too few clear dates to be scored.")
+                continue
             sample = Stack.read_sample(survey, dates, survey.blocks[:SAMPLE_BLOCKS], device)
             others: dict[str, Filler] = {"cgan": _cgan_filler(rival)} if rival else {}
             if published:
-                filler = PrithviFiller.for_cube(published, cube)
-                others["prithvi"] = lambda trial, visible, fill=filler: fill(
-                    trial.series, trial.day, trial.truth, visible
-                )  # type: ignore[misc]
-            for case, trial, hidden in _cases(
-                sample, cube.weather or Weather(), network.last_training_day
-            ):
+                others["prithvi"] = _prithvi_filler(PrithviFiller.for_cube(published.network, cube))
+            for case, trial, hidden in _cases(sample, cube.weather or Weather(), seen_until):
                 guesses = _guesses(network.network, trial, hidden)
                 guesses |= {
                     name: fill(trial, trial.scored & ~hidden)
@@ -82,7 +83,9 @@ def evaluate(
                 }
                 for method, guess in guesses.items():
                     scores[*case, method].append(_measures(guess, trial, hidden))
-    writer = csv.writer(sys.stdout)
+    if not scores:
+        raise NoImageryError("No date could be scored. Give cubes of a longer or clearer period.")
+    writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(
         ["task", "cloud_share", "gap_days", "method", "cases", "mae", "ssim", "ndvi_error"]
     )
@@ -188,11 +191,9 @@ def _trained_cgan(corpus: Path, steps: int, device: torch.device, progress: Prog
         if min(site.usable.shape[:2]) >= CGAN_SIDE
     ]
     shapes = [shape for site in sites for shape in cloud_shapes(site.usable)]
-    sites = [
-        site
-        for site in sites
-        if ((site.usable.sum((0, 1)) / site.usable.any(-1).sum()) >= 0.9).sum() >= 3
-    ]
+    sites = [site for site in sites if len(clean_dates(site)) >= 3]
+    if not sites:
+        raise NoImageryError(TOO_LITTLE)
 
     def losses(model: Cgan, step: int, rng: np.random.Generator) -> dict[str, Tensor]:
         triples = [
@@ -213,6 +214,10 @@ def _trained_cgan(corpus: Path, steps: int, device: torch.device, progress: Prog
         .run(progress)
         .requires_grad_(False)
     )
+
+
+def _prithvi_filler(filler: PrithviFiller) -> Filler:
+    return lambda trial, visible: filler(trial.series, trial.day, trial.truth, visible)
 
 
 def _cgan_filler(model: Cgan) -> Filler:

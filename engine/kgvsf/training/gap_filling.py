@@ -10,6 +10,9 @@ from kgvsf.errors import NoImageryError
 from kgvsf.training.corpus import Site
 
 CLEAN_SHARE = 0.9
+TOO_LITTLE = (
+    "Gap filling is learnt from three clean dates and partly cloudy ones. Give a longer period."
+)
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,10 @@ def cloud_shapes(usable: Tensor) -> list[Tensor]:
     return [~mask for mask in usable.permute(2, 0, 1) if 0.05 < mask.float().mean() < 0.95]
 
 
+def clean_dates(site: Site) -> np.ndarray:
+    return np.flatnonzero(site.usable.sum((0, 1)) / site.usable.any(-1).sum() >= CLEAN_SHARE)
+
+
 def fitted(shape: Tensor, size: tuple[int, int]) -> Tensor:
     rows, columns = (
         torch.arange(new) * old // new for new, old in zip(size, shape.shape, strict=True)
@@ -36,13 +43,9 @@ def draw_triple(
     site: Site, shapes: list[Tensor], side: int, rng: np.random.Generator, *, all_frames: bool
 ) -> Triple:
     """Experiment E1 covers the middle date; E2, with `all_frames`, any of the three."""
-    share = site.usable.sum((0, 1)) / site.usable.any(-1).sum()
-    clean = np.flatnonzero(share >= CLEAN_SHARE)
+    clean = clean_dates(site)
     if len(clean) < 3 or not shapes:
-        raise NoImageryError(
-            "Gap filling is learnt from three clean dates and partly cloudy ones. Give a longer "
-            "period."
-        )
+        raise NoImageryError(TOO_LITTLE)
     dates = clean[(first := rng.integers(len(clean) - 2)) : first + 3]
     window = tuple(
         slice(start := rng.integers(max(1, size - side + 1)), start + side)

@@ -38,9 +38,12 @@ def gather_corpus(
     """`places` is `global`, `cropland` or a vector file. A rerun goes on where the last one stopped."""
     rejected = output / "rejected.txt"
     skipped, kept = set(rejected.read_text().split() if rejected.exists() else []), 0
+    splits = {_cell(path.stem): path.parent.name for path in output.glob("*/*_*_*.safetensors")}
     for lon, lat in _candidates(places, count, seed):
         name = f"{year}_{lon:.4f}_{lat:.4f}"
-        folder = output / split_of(lon, lat)
+        # The first cell always trains, or a few areas close together might leave nothing to train on.
+        split = splits.get(_cell(name), split_of(*_cell(name)) if splits else "train")
+        folder = output / split
         if name not in skipped and not (folder / f"{name}.safetensors").exists():
             progress.cancelled.wait(PAUSE_SECONDS)
             progress.check()
@@ -50,11 +53,12 @@ def gather_corpus(
                 )
             except ServiceError as error:
                 raise ServiceError(
-                    f"{error} {kept} places are saved; run the same command to go on."
+                    f"{error} Places saved: {kept}. Run the same command to go on."
                 ) from error
             progress.answers.clear()
             if source:
                 write_source(folder, source)
+                splits[_cell(name)] = split
             else:
                 skipped.add(name)
                 output.mkdir(parents=True, exist_ok=True)
@@ -69,7 +73,7 @@ def gather_corpus(
             "No place had enough clear imagery over land. Check the places, the year and the "
             "catalogue."
         )
-    progress.info(f"{kept} places are in {output}; train on {output / 'train'}.")
+    progress.info(f"Places saved: {kept}. Give {output} to 'kgvsf pretrain' as its corpus.")
 
 
 def split_of(lon: float, lat: float) -> str:
@@ -77,6 +81,11 @@ def split_of(lon: float, lat: float) -> str:
     return SPLITS[
         hashlib.sha256(f"{math.floor(lon)} {math.floor(lat)}".encode()).digest()[0] % len(SPLITS)
     ]
+
+
+def _cell(name: str) -> tuple[int, int]:
+    lon, lat = name.split("_")[-2:]
+    return math.floor(float(lon)), math.floor(float(lat))
 
 
 def _candidates(places: str, count: int, seed: int) -> Iterator[tuple[float, float]]:

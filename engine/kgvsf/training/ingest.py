@@ -50,11 +50,7 @@ def build_corpus(recipe: Path, data: Path, output: Path, progress: Progress) -> 
         raise InputError(
             f"Cannot read the recipe {recipe}: {error}. See docs/training.md."
         ) from error
-    found = [
-        (i, path)
-        for i in ingredients
-        for path in sorted(data.glob(str(i.path)) if "*" in str(i.path) else [data / i.path])
-    ]
+    found = [(i, path) for i in ingredients for path in _matches(data / i.path)]
     for ingredient, path in progress.track("Screening sources", found):
         if ingredient.measured:
             sites = list(_station_sites(path, ingredient))
@@ -71,6 +67,14 @@ def build_corpus(recipe: Path, data: Path, output: Path, progress: Progress) -> 
                 stack = Stack.read(cube, range(len(cube.days)), cube.whole, torch.device("cpu"))
                 sites = [site_of(stack.screened(), weather)]
         write_source(output, Source(path.stem, sites, ingredient.weight, ingredient.credit))
+
+
+def _matches(pattern: Path) -> list[Path]:
+    root = Path(pattern.anchor)
+    paths = root.glob(str(pattern.relative_to(root))) if "*" in str(pattern) else [pattern]
+    if found := sorted(path for path in paths if path.exists()):
+        return found
+    raise InputError(f"No file matches {pattern}. Check the recipe, and where --data points.")
 
 
 def _weather_of(cube: Cube, choice: str, data: Path, progress: Progress) -> Weather:

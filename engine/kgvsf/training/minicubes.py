@@ -4,6 +4,7 @@ import re
 from datetime import date
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
 import netCDF4
 import numpy as np
@@ -22,14 +23,17 @@ _EOBS = {"rr": "precip_mm", "pp": "pressure_hpa", "tg": "tmean_c", "tn": "tmin_c
 def is_minicube(path: Path) -> bool:
     if path.suffix != ".nc" or not path.is_file():
         return path.suffix == ".npz"
-    with netCDF4.Dataset(path) as file:
-        return "s2_B02" in file.variables
+    try:
+        with netCDF4.Dataset(path) as file:
+            return "s2_B02" in file.variables
+    except OSError:  # the reader of ordinary cubes says what is wrong with it
+        return False
 
 
 def read_minicube(path: Path) -> tuple[Stack, Weather]:
     try:
         return _earthnet(path) if path.suffix == ".npz" else _green_earthnet(path)
-    except (OSError, KeyError, IndexError, ValueError) as error:
+    except (OSError, KeyError, IndexError, ValueError, EOFError, BadZipFile) as error:
         raise InputError(
             f"{path} is not a whole minicube under its original name ({error}). Download it again."
         ) from error

@@ -17,7 +17,7 @@ from kgvsf.models.store import save_model
 from kgvsf.progress import Progress
 from kgvsf.training.corpus import Source, read_corpus
 from kgvsf.training.loop import Schedule, Trainer
-from kgvsf.training.processes import join_processes, process_count, process_rank
+from kgvsf.training.processes import join_processes, leave_processes, process_count, process_rank
 
 
 @dataclass(frozen=True)
@@ -102,7 +102,9 @@ def pretrain(
     trained = trainer.run(progress, checkpoint=checkpoint, logs=output / "logs").requires_grad_(
         False
     )
-    if process_rank():
+    rank = process_rank()
+    leave_processes()
+    if rank:
         return
     card |= {"losses": trainer.curve(), **lesson.finish(trained)}
     save_model(output, trained, card)

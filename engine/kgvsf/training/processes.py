@@ -17,6 +17,13 @@ def join_processes(device: torch.device) -> torch.device:
     return device
 
 
+def leave_processes() -> None:
+    """Together, so that none hangs up on another's last exchange."""
+    if process_count() > 1:
+        dist.barrier()
+        dist.destroy_process_group()
+
+
 def process_count() -> int:
     return dist.get_world_size() if dist.is_available() and dist.is_initialized() else 1
 

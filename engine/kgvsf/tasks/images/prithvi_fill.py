@@ -54,6 +54,8 @@ def load_prithvi(model: Path | None, device: torch.device) -> StoredModel[Prithv
         state = torch.load(path, "cpu", weights_only=True)
         is_first = "V1" in path.name or "cls_token" in state
         network = from_checkpoint(state, 1 if is_first else 2)
+        if not all(parameter.isfinite().all() for parameter in network.parameters()):
+            raise ValueError("weights that are not numbers")
     except Exception as error:  # a damaged file can fail in any way
         raise InputError(
             f"{path} is damaged, or is not a Prithvi checkpoint of weights only. {_INSTRUCTIONS}"
