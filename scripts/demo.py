@@ -17,7 +17,7 @@ from kgvsf import __version__
 from kgvsf.days import iso
 from kgvsf.outputs.styles import true_colour
 from kgvsf.sources.netcdf_cube import NetcdfCube
-from scripts.demo_data import romanian_forest
+from scripts.demo_data import file_in_wheel, romanian_forest
 from scripts.qgis_profile import Profile
 
 CLOUDY_DAY, AS_OF, FORECAST_DAY = "2019-07-16", "2020-04-06", "2020-05-11"
@@ -46,6 +46,14 @@ def draw(panels: dict[str, np.ndarray], path: Path) -> None:
     sheet.save(path, optimize=True)
 
 
+def seattle_weather(folder: Path) -> Path:
+    """NOAA's daily record for 2012 to 2015. The forest has no weather that a wheel carries."""
+    table = file_in_wheel("vega_datasets==0.9.0", "vega_datasets/_data/seattle-weather.csv", folder)
+    rows = [",".join(line.split(",")[:4]) for line in table.decode().splitlines()[1:]]
+    (path := folder / "seattle.csv").write_text("\n".join(["date,precip_mm,tmax_c,tmin_c", *rows]))
+    return path
+
+
 def main(folder: Path) -> None:
     (folder / "data").mkdir(parents=True, exist_ok=True)
     cube = romanian_forest(folder / "data")
@@ -62,6 +70,20 @@ def main(folder: Path) -> None:
         run("fetch", "summer-2019.nc", START="2019-05-01", END="2019-09-30")
         filled = run("cloudfill", "cloud-fill.tif", DATE=CLOUDY_DAY, NDVI=True)
         forecast = run("futureimage", "future-image.tif", DATE=FORECAST_DAY, AS_OF=AS_OF)
+        season = {"START": "2019-03-01", "END": "2019-10-31"}
+        run("cropmap", "clusters.tif", CLUSTERS=4, **season)
+        run("nextcleardate", "next-clear-date.tif", AS_OF=AS_OF)
+        run("anomalies", "anomalies.tif", **season)
+        run(
+            "soilmoisture",
+            "soil-moisture.tif",
+            EXTENT="-122.32,-122.31,47.44,47.45 [EPSG:4326]",
+            IMAGERY="none",
+            WEATHER=seattle_weather(folder / "data"),
+            START="2015-01-01",
+            END="2015-12-31",
+            STEP=10,
+        )
     panels = {
         f"Observed {CLOUDY_DAY}": observed(cube, CLOUDY_DAY),
         "Cloud fill of that day": result(filled),

@@ -159,7 +159,9 @@ def test_a_drawn_sample_corrects_the_hectares_of_a_biased_map(crop_map):
         "=Maize" if 150 < peak < 190 else crop for crop, peak in zip(CROPS, PEAKS, strict=True)
     ]
     labels = layer(POINTS, crop=biased)
-    _, _, shapes, (_, strata) = pyogrio.raw.read(crop_map(labels=labels, sample_size=400)["sample"])
+    _, _, shapes, (_, strata) = pyogrio.raw.read(
+        crop_map(labels=labels, sample_size=4000)["sample"]
+    )
     points = shapely.from_wkb(shapes)
     answers = NAMES[
         (1 + 3 * landscape.scatter(*shapely.get_coordinates(points).T, 240)).astype(int)

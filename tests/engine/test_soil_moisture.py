@@ -68,9 +68,9 @@ def test_missing_rain_is_not_zero_and_widens_the_interval(soil):
         for n, fill in enumerate((WEATHER["precip_mm"], np.nan, 0))
     )
     assert column(unknown, "soil_moisture")[-161] > column(dry, "soil_moisture")[-161] + 0.02
-    assert np.ptp([column(unknown, e)[-161] for e in ("low", "high")]) > np.ptp(
-        [column(whole, e)[-161] for e in ("low", "high")]
-    )
+    # Upwards, since the lower end stops at zero.
+    wide, usual = (column(r, "high") - column(r, "soil_moisture") for r in (unknown, whole))
+    assert wide[-161] > usual[-161]
     assert "Rain is unknown on 2021-06-15" in unknown["warnings"][-1]
 
 
