@@ -1,16 +1,21 @@
 import json
+import socket
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from safetensors.torch import load_file
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from kgvsf import CancelledError, NoImageryError, Progress
 from kgvsf.cli import main
 from kgvsf.sources.weather import Weather
 from kgvsf.training.pretrain import pretrain
 from tests.support import landscape
-from tests.support.files import facts, pixels
+from tests.support.files import KGVSF, facts, pixels
 
 
 @pytest.fixture
@@ -59,12 +64,80 @@ def test_an_interrupted_run_resumes_to_the_same_weights(corpus, tmp_path):
 
     with pytest.raises(CancelledError):
         train("resumed", Impatient())
-    assert [path.name[:10] for path in (tmp_path / "resumed").iterdir()] == ["checkpoint"]
+    left = {path.name[:10] for path in (tmp_path / "resumed").iterdir()}
+    assert left == {"checkpoint", "logs"}
     assert (
         train("resumed", Progress())
         == train("straight", Progress())
         != train("other", Progress(), 1)
     )
+
+
+def trained(corpus, folder, *options, network="kgvsf"):
+    common = [f"--corpus={corpus}", f"--output={folder}", f"--network={network}"]
+    assert main(["pretrain", *common, *options]) == 0
+    return json.loads((folder / f"{network}.json").read_text())
+
+
+def logged(folder, name):
+    return [event.value for event in EventAccumulator(str(folder / "logs")).Reload().Scalars(name)]
+
+
+@pytest.mark.parametrize(
+    ("network", "steps", "batch", "phases"),
+    [
+        ("kgvsf", 8, 1, [["image", "weather", "series"]]),
+        ("lewm", 8, 4, [["prediction", "sigreg"]]),
+        ("spear", 40, 4, [["pixel"], ["forecast"]]),
+    ],
+)
+def test_the_papers_presets_learn(corpus, tmp_path, network, steps, batch, phases):
+    options = "--preset=paper", f"--steps={steps}", f"--batch={batch}"
+    trained(corpus, tmp_path / "model", *options, network=network)
+    for losses in phases:
+        curve = np.sum([logged(tmp_path / "model", f"loss/{name}") for name in losses], 0)
+        assert np.mean(curve[-2:]) < 0.9 * np.mean(curve[:2])
+
+
+@pytest.mark.parametrize("network", ["kgvsf", "lewm", "spear"])
+def test_mixed_precision_follows_full_precision(corpus, tmp_path, network):
+    full, mixed = (
+        trained(corpus, tmp_path / p, f"--precision={p}", "--steps=3", "--batch=4", network=network)
+        for p in ("float32", "bfloat16")
+    )
+    assert mixed["losses"] != full["losses"]
+    for ours, exact in zip(mixed["losses"], full["losses"], strict=True):
+        assert ours == pytest.approx(exact, rel=0.1, abs=0.02)
+
+
+def test_each_variant_trains_other_weights(corpus, tmp_path):
+    variants = [f"--objective={name}" for name in ("kg-vsf", "mm-vsf", "sm-vsf", "mm-mr", "sm-mr")]
+    variants += ["--single-phase", "--no-head", "--mask-ratio=0", "--mask-ratio=0.75"]
+    variants += ["--weather=muted", "--weather=shuffled"]
+    weights = set()
+    for option in variants:
+        trained(corpus, tmp_path / option, option, "--steps=2", "--batch=2")
+        weights.add((tmp_path / option / "kgvsf.safetensors").read_bytes())
+    assert len(weights) == len(variants)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback interface")
+def test_two_processes_share_one_run(corpus, tmp_path, monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    launch = [Path(KGVSF).with_name("torchrun"), "--nproc-per-node=2", "--master-addr=127.0.0.1"]
+    launch += [f"--master-port={port}", "--no-python", KGVSF, "pretrain", f"--corpus={corpus}"]
+    options = "--steps=10", "--batch=2", "--device=cpu"
+    subprocess.run([*launch, f"--output={tmp_path / 'two'}", *options], check=True, timeout=200)
+    one = trained(corpus, tmp_path / "one", *options)
+    two = json.loads((tmp_path / "two/kgvsf.json").read_text())
+    assert two["training"] == one["training"] | {"processes": 2}
+    assert len(logged(tmp_path / "two", "loss/forecast")) == 9  # by the first process alone
+    # Both start alike; then the second process's batches count too.
+    assert two["losses"][0] == pytest.approx(one["losses"][0], abs=1e-3)
+    first, second = (load_file(tmp_path / name / "kgvsf.safetensors") for name in ("one", "two"))
+    assert max((first[name] - second[name]).abs().max() for name in first) > 1e-3
 
 
 def test_an_adapted_model_is_kept_reused_and_never_used_ahead_of_its_time(run, tmp_path):
