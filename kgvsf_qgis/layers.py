@@ -3,7 +3,14 @@
 from pathlib import Path
 from typing import Any
 
-from qgis.core import QgsProcessingContext, QgsProcessingLayerPostProcessorInterface
+from qgis.core import (
+    QgsMultiBandColorRenderer,
+    QgsProcessingContext,
+    QgsProcessingLayerPostProcessorInterface,
+    QgsProcessingUtils,
+)
+
+from .about import tr
 
 # QGIS holds no Python reference to a post-processor, which would then lose its override.
 _pending: list["_Styler"] = []
@@ -39,3 +46,20 @@ def load_on_completion(context: Any, main: str, layers: dict[str, str]) -> None:
         context.addLayerToLoadOnCompletion(path, details)
         _pending.append(_Styler(name))
         context.layerToLoadOnCompletionDetails(path).setPostProcessor(_pending[-1])
+
+
+def load_as_group(context: Any, feedback: Any, title: str) -> None:
+    """Add what a finished algorithm asked to load, in a new group on top of the layer tree."""
+    project = context.project()
+    group = project.layerTreeRoot().insertGroup(0, title)
+    asked = context.layersToLoadOnCompletion()
+    for path, details in sorted(asked.items(), key=lambda item: item[1].layerSortKey):
+        layer = QgsProcessingUtils.mapLayerFromString(path, context)
+        if layer is None:
+            feedback.pushWarning(tr("QGIS cannot open {}.").format(path))
+            continue
+        details.postProcessor().postProcessLayer(layer, context, feedback)
+        project.addMapLayer(context.temporaryLayerStore().takeMapLayer(layer), False)
+        # The legend of a colour image only lists its bands.
+        is_image = isinstance(layer.renderer(), QgsMultiBandColorRenderer)
+        group.insertLayer(0, layer).setExpanded(not is_image)

@@ -1,5 +1,6 @@
 """Real demo data from wheels on PyPI, so that the demo needs no imagery service."""
 
+import json
 import subprocess
 import sys
 import zipfile
@@ -16,6 +17,7 @@ from kgvsf.sources.cube import Acquisition
 from kgvsf.sources.weather import Weather
 
 NRT_CREDIT = "Imagery prepared by the EC Joint Research Centre (nrt, EUPL-1.2)"
+EXAMPLE_PERIOD, EXAMPLE_CLOUDY_DAY = ("2017-09-01", "2019-09-30"), "2019-07-16"
 
 
 def file_in_wheel(requirement: str, member: str, folder: Path) -> bytes:
@@ -38,9 +40,30 @@ def file_in_wheel(requirement: str, member: str, folder: Path) -> bytes:
 
 def romanian_forest(folder: Path) -> Path:
     """Five years of Sentinel-2 over one square kilometre, as a cube."""
+    path = folder / "romania.nc"
+    _write_forest(path, folder)
+    return path
+
+
+def plugin_example(folder: Path, downloads: Path) -> list[Path]:
+    """Two years of that forest, and what the panel must know about them."""
+    cube, facts = folder / "forest.nc", folder / "forest.json"
+    grid = _write_forest(cube, downloads, *EXAMPLE_PERIOD)
+    about = {
+        "crs": str(grid.crs),
+        "bounds": list(map(float, grid.boundingbox)),
+        "cloudy_day": EXAMPLE_CLOUDY_DAY,
+        "last_day": EXAMPLE_PERIOD[1],
+        "credit": f"Contains modified Copernicus Sentinel data. {NRT_CREDIT}",
+    }
+    facts.write_text(json.dumps(about, indent=1) + "\n", "utf-8")
+    return [cube, facts]
+
+
+def _write_forest(path: Path, downloads: Path, first: str = "0000", last: str = "9999") -> GeoBox:
     name = "nrt/data/sentinel2_cube_subset_romania_{}m.nc"
     fine, coarse = (
-        netCDF4.Dataset("nrt", memory=file_in_wheel("nrt==0.1.0", name.format(size), folder))
+        netCDF4.Dataset("nrt", memory=file_in_wheel("nrt==0.1.0", name.format(size), downloads))
         for size in (10, 20)
     )
     with fine, coarse:
@@ -54,10 +77,11 @@ def romanian_forest(folder: Path) -> Path:
         layers["SCL"] = layers["SCL"].astype(np.uint8)
         times = netCDF4.num2date(fine["time"][:], fine["time"].units)
         corner = Affine(10, 0, fine["x"][0] - 5, 0, -10, fine["y"][0] + 5)
-    passes = [Acquisition(datetime(t.year, t.month, t.day, tzinfo=UTC)) for t in times]
-    path, window = folder / "romania.nc", (slice(0, 100), slice(0, 100))
-    with cube_file(path, GeoBox((100, 100), corner, 3035), passes, Weather(), [NRT_CREDIT]) as cube:
+    kept = np.array([first <= t.strftime("%Y-%m-%d") <= last for t in times])
+    passes = [Acquisition(datetime(t.year, t.month, t.day, tzinfo=UTC)) for t in times[kept]]
+    grid, window = GeoBox((100, 100), corner, 3035), (slice(0, 100), slice(0, 100))
+    with cube_file(path, grid, passes, Weather(), [NRT_CREDIT]) as cube:
         for layer, images in layers.items():
-            for date, image in enumerate(images):
+            for date, image in enumerate(images[kept]):
                 cube.write(layer, date, window, image)
-    return path
+    return grid

@@ -8,9 +8,11 @@ import zipfile
 from pathlib import Path
 
 from kgvsf import __version__
+from scripts.demo_data import plugin_example
 
 ROOT = Path(__file__).parent.parent
 PLUGIN = "kgvsf_qgis"
+DOWNLOADS = ROOT / "build" / "demo" / "data"  # shared with the demo
 
 
 def build_wheel(folder: Path) -> Path:
@@ -36,7 +38,12 @@ def build(folder: Path) -> Path:
     wheel = build_wheel(folder)
     files[Path(wheel.name)] = wheel
     archive = folder / f"{PLUGIN}-{__version__}.zip"
-    with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED) as output:
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED) as output,
+    ):
+        example = plugin_example(Path(scratch), DOWNLOADS)
+        files |= {Path("example", path.name): path for path in example}
         for name, path in sorted(files.items()):
             output.write(path, PLUGIN / name)
     return archive

@@ -10,6 +10,7 @@ from .field_regression import FieldRegression
 from .future_image import FutureImage
 from .maintenance import Doctor, Setup
 from .next_clear_date import NextClearDate
+from .passes import Passes
 from .soil_moisture import SoilMoisture
 
 ALGORITHMS = (
@@ -22,6 +23,7 @@ ALGORITHMS = (
     Embeddings,
     FieldRegression,
     Fetch,
+    Passes,
     Adapt,
     Setup,
     Doctor,

@@ -4,15 +4,20 @@ import pytest
 
 
 @pytest.fixture
-def load():
-    """Runs an algorithm on the test cube as the Toolbox does, and returns the layers by name."""
-    import processing
-    from qgis.core import QgsProject
-    from qgis.utils import active_plugins, loadPlugin, startPlugin
+def plugin():
+    from qgis.utils import active_plugins, loadPlugin, plugins, startPlugin
 
     if "kgvsf_qgis" not in active_plugins:
         assert loadPlugin("kgvsf_qgis")
         assert startPlugin("kgvsf_qgis")
+    return plugins["kgvsf_qgis"]
+
+
+@pytest.fixture
+def load(plugin):
+    """Runs an algorithm on the test cube as the Toolbox does, and returns the layers by name."""
+    import processing
+    from qgis.core import QgsProject
 
     def load(algorithm, **inputs):
         QgsProject.instance().clear()

@@ -5,7 +5,7 @@ import os
 import sys
 from pathlib import Path
 
-from qgis.PyQt.QtCore import QTimer
+from qgis.PyQt.QtCore import QT_VERSION_STR, QTimer
 
 
 def run_tests():
@@ -13,6 +13,7 @@ def run_tests():
     try:
         sys.path.append(os.environ["TEST_TOOLS"])
         os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
+        os.environ["PYTEST_QT_API"] = f"pyqt{QT_VERSION_STR[0]}"
         import pytest
 
         folder = os.environ["TEST_FOLDER"]
@@ -21,6 +22,10 @@ def run_tests():
             "python_files=check_*.py",
             "-p",
             "no:cacheprovider",
+            "-p",
+            "pytestqt.plugin",
+            "--no-qt-log",
+            "--durations=5",
             "--confcutdir",
             folder,
         ]
