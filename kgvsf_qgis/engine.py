@@ -8,9 +8,9 @@ import threading
 import time
 import uuid
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 PROTOCOL = 1
 POLL_SECONDS = 0.05
@@ -47,8 +47,8 @@ class Process:
             ) from error
         self.lines: queue.Queue[str | None] = queue.Queue()
         self.last_errors: deque[str] = deque(maxlen=8)
-        self._error_reader = _drain(self.child.stderr or (), self.last_errors.append, lambda: None)
-        _drain(self.child.stdout or (), self.lines.put, lambda: self.lines.put(None))
+        self._error_reader = _drain(self.child.stderr, self.last_errors.append, lambda: None)
+        _drain(self.child.stdout, self.lines.put, lambda: self.lines.put(None))
 
     def send(self, line: str) -> None:
         if self.child.stdin:
@@ -182,11 +182,12 @@ def _is_reusable(engine: Engine, program: Path, environment: dict[str, str]) -> 
 
 
 def _drain(
-    pipe: Iterable[str], take: Callable[[str], None], finish: Callable[[], None]
+    pipe: IO[str] | None, take: Callable[[str], None], finish: Callable[[], None]
 ) -> threading.Thread:
     def read() -> None:
-        for line in pipe:
-            take(line)
+        with pipe or contextlib.nullcontext(()) as lines:
+            for line in lines:
+                take(line)
         finish()
 
     thread = threading.Thread(target=read, daemon=True)

@@ -29,7 +29,7 @@ from kgvsf.sources.imagery import Imagery
 from kgvsf.sources.outlook import Outlook, load_outlook
 from kgvsf.sources.survey import Survey
 from kgvsf.tasks.images.account import mean_scores, score_table
-from kgvsf.tasks.images.adapted import fingerprint, grid_key
+from kgvsf.tasks.images.adapted import choose_model, fingerprint, grid_key
 from kgvsf.tasks.images.plan import BACKTEST_BLOCKS
 from kgvsf.tasks.images.prithvi_fill import PrithviFiller, backtest_prithvi, load_prithvi
 from kgvsf.training.corpus import Site, Source
@@ -72,8 +72,14 @@ def run(request: Adapt, delivery: Delivery, progress: Progress) -> None:
             survey, dates[-MAX_DATES:], survey.blocks[:BACKTEST_BLOCKS], device
         )
         seen_until = max(days[split - 1], base.last_training_day)
+        # It would replace an earlier adaptation, so that is what it has to beat.
+        rival = base
+        if not request.model:
+            in_use = choose_model(request, imagery, cube, days[-1], device, progress)
+            rival = in_use if in_use.last_training_day <= seen_until else base
         before, after = (
-            _scores(n, cube, sample, outlook, seen_until, progress) for n in (base.network, network)
+            _scores(n, cube, sample, outlook, seen_until, progress)
+            for n in (rival.network, network)
         )
         probed = [days[0], days[split - 1]]
         about = {
