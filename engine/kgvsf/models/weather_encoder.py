@@ -40,7 +40,9 @@ class WeatherEncoder(nn.Module):
         return ((weather - self.centre) / self.spread).clamp(-6, 6)
 
     def forward(self, weather: Tensor, *extras: Tensor) -> Tensor:
-        states, _ = self.lstm(torch.cat([with_presence(self.normalise(weather)), *extras], -1))
+        inputs = torch.cat([with_presence(self.normalise(weather)), *extras], -1)
+        with torch.autocast(inputs.device.type, enabled=False):  # many CPUs have no bfloat16 LSTM
+            states, _ = self.lstm(inputs.float())
         return self.project(states)
 
 
