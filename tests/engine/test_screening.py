@@ -89,3 +89,34 @@ def test_missed_cloud_is_replaced_on_its_date_and_kept_out_of_others(film, run, 
             abs(pixels(result["output"]).astype(int) - film.truth[film.index(day)])[:, PATCH].mean()
             < 100
         )
+
+
+def test_a_white_gap_in_a_summer_cloud_is_not_snow(film):
+    film.cloud("2021-06-10", ~landscape.disc(film.shape, 48, 48, 9))
+    gap = film.scl[14] == 4
+    texture = np.random.default_rng(0).uniform(0.7, 1.2, gap.sum())
+    film.counts[14][:, gap] = np.array([7000, 6000, 5500, 5000, 1900, 1700])[:, None] * texture
+    film.scl[14][gap] = 11
+    assert (screened(film)[14] == Sky.CLOUD).all()
+
+
+def test_the_coloured_edge_of_a_masked_cloud_goes(film):
+    film.cloud("2021-06-10", PATCH)
+    edge = landscape.disc(film.shape, 48, 48, 20) & ~PATCH
+    film.counts[14][:, edge] = np.array([1500, 3000, 4200, 6500, 4800, 4000])[:, None]
+    sky = screened(film)[14]
+    assert (sky[edge] == Sky.CLOUD).all()
+    assert (sky[~landscape.disc(film.shape, 48, 48, 34)] == Sky.CLEAR).all()
+
+
+def test_thin_haze_that_passes_is_not_painted_into_the_fill(film, run, tmp_path):
+    thickness = np.clip((np.indices(film.shape)[1] - 24) / 30, 0, 3) + 0.5
+    veil = np.array([200, 170, 150, 130, 70, 50])[:, None, None] * thickness
+    film.counts[14] = film.counts[14] + veil
+    cube = film.save(tmp_path / "cube.nc")
+    result = run("cloud-fill", imagery=cube, weather="none", date="2021-06-10")
+    modelled = pixels(result["quality"], "source") == 2
+    assert 0.6 < modelled.mean() < 0.98
+    assert (
+        abs((pixels(result["output"], "B02") - film.truth[14, 0].astype(int))[modelled].mean()) < 30
+    )

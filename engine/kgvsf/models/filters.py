@@ -8,11 +8,18 @@ from torch import Tensor
 def box_sum(values: Tensor, radius: int) -> Tensor:
     """Sum over a square of side `2 * radius + 1`, with zeros beyond the edge."""
     for axis, padding in ((-1, (radius, radius)), (-2, (0, 0, radius, radius))):
-        padded, size = F.pad(values, padding), values.shape[axis]
-        values = padded.narrow(axis, 0, size).clone()
-        for offset in range(1, 2 * radius + 1):
-            values += padded.narrow(axis, offset, size)
+        values = _run_sums(F.pad(values, padding), axis, 2 * radius + 1)
     return values
+
+
+def _run_sums(values: Tensor, axis: int, length: int) -> Tensor:
+    """Sums of `length` neighbours, by doubling: unlike a running total, they do not drift."""
+    if length == 1:
+        return values
+    size, half = values.shape[axis] - length + 1, length // 2
+    halves = _run_sums(values, axis, half)
+    sums = halves.narrow(axis, 0, size) + halves.narrow(axis, half, size)
+    return sums.add_(values.narrow(axis, length - 1, size)) if length % 2 else sums
 
 
 def masked_mean(values: Tensor, weight: Tensor, radius: int) -> Tensor:

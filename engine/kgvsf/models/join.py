@@ -18,6 +18,7 @@ REACH = 12  # pixels over which residuals are carried
 MIN_PIXELS, MAX_PIXELS = 60, 6000
 DATES, LANDMARKS = 10, 128
 RIDGE = 6e-6
+LARGEST_RESIDUAL = 0.08  # a speck of cloud that passed for ground must not spread
 # Every pixel nearby, and ever fewer further out.
 _STEPS = [
     (down, right)
@@ -60,6 +61,7 @@ class Join:
         parts = in_parallel(lambda batch: self._regress(batch, roots), pixels.batches())
         guess, traits, novelty = (torch.cat(part) for part in zip(*parts, strict=True))
         residual = _root(pixels.pick(target.observed[None])) - guess
+        residual = residual.clamp(-LARGEST_RESIDUAL, LARGEST_RESIDUAL)
 
         is_hidden = pixels.pick(hidden[None])
         near = (is_hidden & pixels.pick(dilate(rim, REACH)[None])).nonzero()[:, 0]

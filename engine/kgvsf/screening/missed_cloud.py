@@ -6,6 +6,7 @@ after, in the way that cloud or shadow would. The tests run on cells of 2 x 2 pi
 """
 
 from itertools import repeat
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -15,7 +16,7 @@ from kgvsf.batching import in_parallel
 from kgvsf.models.filters import block_sum, box_sum, dilate, masked_mean, repeat_blocks
 
 CELL, STRIP_CELLS = 2, 6000
-REACH = 64  # pixels beyond which nothing can change the verdict on a pixel
+REACH = 64  # pixels of surroundings that a verdict needs
 # Soil brightens along blue = 0.6 x red or below; cloud and haze brighten above that line.
 SOIL_LINE = 0.6
 # What counts as full evidence: a rise of the haze index, a fall of log NIR, a fall of log texture.
@@ -25,7 +26,20 @@ FRINGE = 0.35
 # With no recent date on one side, real change cannot be told by its lasting: ask for more.
 ONE_SIDED_DAYS, ONE_SIDED_DOUBT = 60, 1.7
 LONE_SHADOW_DOUBT = 1.25
+GLARE_RISE = 0.4  # of log green and log red, at the very edge of a cloud
+SKY_CELLS = 12  # the radius within which places share their sky
 _HAZE, _BLUE, _TEXTURE, _LOG_GREEN, _LOG_RED, _LOG_NIR, _LOG_SWIR = range(7)
+
+
+class _Evidence(NamedTuple):
+    """(time, y, x) each; 1 is enough alone."""
+
+    veil: Tensor
+    shadow: Tensor
+    glare: Tensor  # counts only at a cloud's edge, where bands are displaced and hide the haze
+    faint: Tensor  # haze and lost detail together; counts only among missed clouds
+    flooded: Tensor  # water could explain it
+    frosted: Tensor  # thin snow could
 
 
 def screen(counts: Tensor, has_band: Tensor, sky: Tensor, days: Tensor) -> Tensor:
@@ -58,15 +72,16 @@ def screen(counts: Tensor, has_band: Tensor, sky: Tensor, days: Tensor) -> Tenso
     def cells_with(state: Sky) -> Tensor:
         return block_sum((sky == state).float(), CELL) > 0
 
-    white = _looks_like_snow(smooth, has_band, cells_with(Sky.SNOW)) & seen
-    ice_cloud = _ice_cloud(white, traits, seen, days)
-    snow = white & ~ice_cloud
-    certain = ice_cloud | (_plain_cloud(traits, seen) & cells_with(Sky.UNKNOWN) & ~snow)
     # A lone masked speck is usually a bright roof, and says nothing about its surroundings.
     cloud_bank = box_sum(cells_with(Sky.CLOUD).float(), 2) >= 15
+    white = _looks_like_snow(smooth, has_band, cells_with(Sky.SNOW)) & seen
+    ice_cloud = _ice_cloud(white, smooth, traits, seen, cloud_bank, days)
+    snow = white & ~ice_cloud
+    certain = ice_cloud | (_plain_cloud(traits, seen) & cells_with(Sky.UNKNOWN) & ~snow)
 
     rows = max(1, STRIP_CELLS // seen.shape[2])
-    near_cloud, rejected = dilate(cloud_bank | certain, 12), certain
+    near_cloud, cloud_edge = dilate(cloud_bank | certain, SKY_CELLS), dilate(cloud_bank, 3)
+    rejected = certain
     for _ in range(2):  # the second round no longer compares with what the first rejected
         trusted = seen & ~snow & ~rejected
         # Strips are small enough to stay in the processor's cache.
@@ -78,11 +93,18 @@ def screen(counts: Tensor, has_band: Tensor, sky: Tensor, days: Tensor) -> Tenso
             strict=False,
         )
         parts = in_parallel(lambda strip: _evidence(*strip), strips)
-        veil, shadow, flooded, frosted = (torch.cat(part, 1) for part in zip(*parts, strict=True))
-        evidence = torch.maximum(veil, torch.where(near_cloud, shadow, shadow / LONE_SHADOW_DOUBT))
-        snow = snow | (frosted & dilate(snow, 4))
-        evidence *= seen & ~snow & ~dilate(flooded & seen, 1)
+        found = _Evidence(*(torch.cat(part, 1) for part in zip(*parts, strict=True)))
+        shadow = torch.where(near_cloud, found.shadow, found.shadow / LONE_SHADOW_DOUBT)
+        evidence = torch.maximum(found.veil, shadow)
+        evidence = torch.where(cloud_edge, torch.maximum(evidence, found.glare), evidence)
+        snow = snow | (found.frosted & dilate(snow, 4))
+        ground = seen & ~snow & ~dilate(found.flooded & seen, 1)
+        evidence *= ground
         rejected = _grow(evidence, certain, cloud_bank, seen) & ~snow
+    rejected |= _between_missed_clouds(rejected, found.faint, ground)
+    # The displaced bands at a cloud's edge leave specks of any colour, even that of snow.
+    enclosed = masked_mean((rejected | cloud_bank).float(), seen | cloud_bank, 4) > 0.6
+    rejected |= enclosed & dilate(rejected & seen, 3)
 
     # A cell that lost every date to its surroundings gets its least suspect one back.
     suspicion = torch.where(seen & ~certain, evidence, torch.inf)
@@ -97,8 +119,8 @@ def screen_points(counts: Tensor, has_band: Tensor, seen: Tensor, days: Tensor) 
     traits = _traits(cells, cells, seen, has_band)
     snow = _looks_like_snow(cells, has_band, torch.zeros_like(seen))
     usable = seen & ~snow & ~_plain_cloud(traits, seen)
-    veil, shadow, flooded, _ = _evidence(traits, usable, days, has_band)
-    return usable & ((torch.maximum(veil, shadow) < 1.5) | flooded)
+    found = _evidence(traits, usable, days, has_band)
+    return usable & ((torch.maximum(found.veil, found.shadow) < 1.5) | found.flooded)
 
 
 def _traits(cells: Tensor, smooth: Tensor, seen: Tensor, has_band: Tensor) -> Tensor:
@@ -106,9 +128,8 @@ def _traits(cells: Tensor, smooth: Tensor, seen: Tensor, has_band: Tensor) -> Te
     haze = smooth[:, BLUE] - SOIL_LINE * smooth[:, RED]
     detail = ((cells - smooth)[:, [RED, NIR]].abs() / (smooth[:, [RED, NIR]] + 0.05)).sum(1)
     texture = (masked_mean(detail, seen, 4) + 0.01).log()
-    texture[masked_mean(seen.float(), torch.ones_like(seen[0]), 4) < 0.7] = (
-        torch.nan
-    )  # too little to judge
+    too_little_seen = masked_mean(seen.float(), torch.ones_like(seen[0]), 4) < 0.7
+    texture[too_little_seen] = torch.nan
     logs = (smooth[:, [GREEN, RED, NIR, SWIR2 if has_band[SWIR2] else SWIR1]] + 0.01).log()
     return torch.cat([torch.stack([haze, smooth[:, BLUE], texture], 1), logs], 1)
 
@@ -120,15 +141,20 @@ def _looks_like_snow(cells: Tensor, has_band: Tensor, labelled: Tensor) -> Tenso
     return (swir < 0.25) & (labelled | ((green > 0.15) & (nir > 0.15) & (green > 2 * swir)))
 
 
-def _ice_cloud(white: Tensor, traits: Tensor, seen: Tensor, days: Tensor) -> Tensor:
-    """Ice cloud has the spectrum of snow, but hides all ground detail and does not last."""
+def _ice_cloud(
+    white: Tensor, cells: Tensor, traits: Tensor, seen: Tensor, cloud_bank: Tensor, days: Tensor
+) -> Tensor:
+    """Ice cloud looks like snow but does not last, and hides all detail or lies amid cloud."""
     if not white.any():
         return white
     marks = torch.stack([white.float(), traits[:, _TEXTURE]], 1)
     (_, before, _), (_, after, _) = _both_sides(marks, seen, days)
     alone = (before[:, 0] == 0) & (after[:, 0] == 0)
     detail_lost = torch.fmin(before, after)[:, 1] - traits[:, _TEXTURE] > TEXTURE_DROP / 2
-    return white & alone & detail_lost & (traits[:, _TEXTURE] < -3.5)
+    featureless = detail_lost & (traits[:, _TEXTURE] < -3.5)
+    amid_cloud = masked_mean(cloud_bank.float(), seen | cloud_bank, SKY_CELLS) > 0.4
+    finer_than_snow = cells[:, SWIR1] > 0.1  # small crystals absorb less
+    return white & alone & (featureless | (amid_cloud & finer_than_snow))
 
 
 def _plain_cloud(traits: Tensor, seen: Tensor) -> Tensor:
@@ -160,10 +186,7 @@ def _both_sides(
     return _looking_back(traits, trusted, days), tuple(part.flip(0) for part in ahead)
 
 
-def _evidence(
-    traits: Tensor, trusted: Tensor, days: Tensor, has_band: Tensor
-) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """Evidence of a veil and of shadow (1 is enough alone); where water or snow could explain it."""
+def _evidence(traits: Tensor, trusted: Tensor, days: Tensor, has_band: Tensor) -> _Evidence:
     (before, last, age), (after, following, wait) = _both_sides(traits, trusted, days)
     highest = torch.fmax(before, after)
     lowest = torch.fmin(torch.fmin(before, last), torch.fmin(after, following))
@@ -189,7 +212,11 @@ def _evidence(
     # Over weeks the sun sinks, and the shadows of trees and hills grow.
     shadow = shadow / (doubt * (1 + (torch.minimum(age, wait).clamp(10, 50) - 10) / 40))
     frosted = (rise[:, _BLUE] > 0.01) & (rise[:, _LOG_SWIR] < rise[:, _LOG_RED] / 3)
-    return veil, shadow, flooded, frosted & has_band[SWIR1]
+    glare = torch.minimum(rise[:, _LOG_GREEN], rise[:, _LOG_RED]) / GLARE_RISE
+    usual_texture = torch.fmin(before[:, _TEXTURE], after[:, _TEXTURE])
+    duller = (usual_texture - traits[:, _TEXTURE]).nan_to_num() / TEXTURE_DROP
+    faint = haze.clamp_min(0) + duller.clamp_min(0)
+    return _Evidence(veil, shadow, glare, faint, flooded, frosted & has_band[SWIR1])
 
 
 def _grow(evidence: Tensor, certain: Tensor, cloud_bank: Tensor, seen: Tensor) -> Tensor:
@@ -199,3 +226,10 @@ def _grow(evidence: Tensor, certain: Tensor, cloud_bank: Tensor, seen: Tensor) -
     rejected = core | ((evidence > FRINGE) & dilate(core | cloud_bank, 3))
     widespread = masked_mean(rejected.float(), seen, 8) > 0.25
     return dilate(rejected, 1) | (widespread & (evidence > -FRINGE))
+
+
+def _between_missed_clouds(rejected: Tensor, faint: Tensor, ground: Tensor) -> Tensor:
+    """Where the mask failed all around, what is left is rarely clear."""
+    missed = masked_mean(rejected.float(), ground, SKY_CELLS)
+    veiled = masked_mean(faint, ground & ~rejected, SKY_CELLS // 2) > FRINGE
+    return ground & ((missed > 0.5) | ((missed > 0.1) & veiled))

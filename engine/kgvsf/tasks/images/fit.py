@@ -14,7 +14,7 @@ from kgvsf.backtest.trials import Trials, weather_input
 from kgvsf.bands import REFLECTANCE_SCALE, Sky, ndvi_of, slot_of
 from kgvsf.models import join as joining
 from kgvsf.models.estimator import Estimates, Estimator
-from kgvsf.models.filters import dilate
+from kgvsf.models.filters import dilate, masked_mean
 from kgvsf.models.image_model import ImageModel
 from kgvsf.models.series import Pixels, Series
 from kgvsf.models.store import StoredModel
@@ -26,6 +26,8 @@ from kgvsf.sources.weather import Weather
 from kgvsf.tasks.images.plan import BACKTEST_BLOCKS, Plan
 
 JOIN_BLOCKS = 10
+# Missed cloud thins out over this many pixels. If little lies beyond, the whole date is suspect.
+VEIL_REACH, LEAST_TRUSTED_SHARE = 16, 0.3
 ENOUGH_TRIALS = 6
 CHANGE_DAYS = 5
 MAX_VALUE = np.iinfo(np.uint16).max
@@ -68,11 +70,7 @@ class ImageFit:
 
         visible = self._visible_sample()
         hidden_share = None
-        if (
-            plan.target is not None
-            and visible
-            and self._observed(visible).sum() >= joining.MIN_PIXELS
-        ):
+        if plan.target is not None and visible:
             hidden_share = max(0.01, 1 - float(plan.survey.share([plan.target])[0]))
         self._join: joining.Join | None = None
         self._calibrate(method, visible, hidden_share, progress)
@@ -205,18 +203,27 @@ class ImageFit:
         return stack.sky[self._target] <= up_to
 
     def _visible_sample(self) -> Stack | None:
-        """Screened blocks in which the target date shows ground."""
+        """Screened blocks to learn the target date's look from; None if too little can be trusted."""
         survey = self.plan.survey
         if self.plan.target is None:
             return None
         shown = (survey.sky([self.plan.target])[0] <= Sky.UNKNOWN).mean((1, 2))
         order = np.argsort(-np.minimum(shown, 0.3), kind="stable")[:JOIN_BLOCKS]
         blocks = [survey.blocks[index] for index in order if shown[index]]
-        return (
-            Stack.read_sample(survey, self.plan.dates, blocks, self.device).screened()
-            if blocks
-            else None
+        if not blocks:
+            return None
+        delivered = Stack.read_sample(survey, self.plan.dates, blocks, self.device)
+        sample, offered = delivered.screened(), self._observed(delivered, Sky.UNKNOWN)
+        # Where there is no mask, screening finds all cloud, and its doing so is no warning.
+        missed = self._observed(delivered) & ~self._observed(sample)
+        # Learning from hazy ground would paint the haze back into the fill.
+        sample.sky[self._target, masked_mean(missed.float(), offered, VEIL_REACH) > 0.15] = (
+            Sky.CLOUD
         )
+        fewest = max(
+            joining.MIN_PIXELS, LEAST_TRUSTED_SHARE * self._observed(delivered).sum().item()
+        )
+        return sample if self._observed(sample).sum() >= fewest else None
 
     def _fit_join(self, sample: Stack) -> joining.Join | None:
         series = sample.series(self.plan.day, without=self._target)
