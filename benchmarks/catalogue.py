@@ -82,11 +82,9 @@ def main(folder: Path) -> None:
             "stac_extensions": extensions,
         }
 
-    services.fault, services.deliver, services.edit_item = (
-        lambda path: time.sleep(LATENCY),
-        deliver,
-        complete,
-    )
+    services.fault = lambda path: time.sleep(LATENCY)
+    services.deliver = deliver
+    services.edit_item = complete
     print(services.url, flush=True)
     for _ in sys.stdin:
         print(services.bytes_served, flush=True)

@@ -36,17 +36,13 @@ def main() -> None:
         every[0, :6],
         50,
     )
-    series, day, weather = (
-        stack.series(18_773),
-        torch.tensor([18_773]),
-        torch.zeros(WEATHER_DAYS, 2),
-    )
+    series = stack.series(18_773)
+    day = torch.tensor([18_773])
+    weather = torch.zeros(WEATHER_DAYS, 2)
 
     def plain() -> None:
-        pixels, context = (
-            Pixels.where(series, every),
-            model.context(model.look(series, day), series, day, weather[None]),
-        )
+        pixels = Pixels.where(series, every)
+        context = model.context(model.look(series, day), series, day, weather[None])
         model.head(
             model.head.read(pixels, day, temporal_anchor(pixels, day)), context_at(context, pixels)
         )

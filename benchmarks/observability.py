@@ -37,10 +37,8 @@ class Site:
 
 def read_site(path: Path) -> Site:
     with closing(NetcdfCube(path)) as cube:
-        stack, weather = (
-            Stack.read(cube, range(len(cube.days)), cube.whole, CPU),
-            cube.weather or Weather(),
-        )
+        stack = Stack.read(cube, range(len(cube.days)), cube.whole, CPU)
+        weather = cube.weather or Weather()
     cloud = (stack.sky >= Sky.CLOUD).float().mean((1, 2)).numpy()
     return Site(
         stack,
@@ -53,10 +51,8 @@ def windows(past: odds.Past) -> list[tuple[list[float], int]]:
     """The paper's tabular inputs, and the index of the first usable of the next six (6: none)."""
     rows = []
     for end in range(HISTORY, len(past.days) - ROLLOUT + 1):
-        ahead, angle = (
-            slice(end, end + ROLLOUT),
-            past.days[end] / 365.25 * 2 * np.pi + np.pi * (past.latitude < 0),
-        )
+        ahead = slice(end, end + ROLLOUT)
+        angle = past.days[end] / 365.25 * 2 * np.pi + np.pi * (past.latitude < 0)
         rain, low, high, pressure, _ = past.weather[ahead].T
         inputs = [
             *past.cloud[end - HISTORY : end],
@@ -181,10 +177,8 @@ def main() -> None:
         for cube in options.cubes
         if (options.corpus / f"{cube.stem}.safetensors").exists()
     ]
-    booster, sites = (
-        train_lightgbm(options.corpus, seen),
-        [read_site(path) for path in options.cubes],
-    )
+    booster = train_lightgbm(options.corpus, seen)
+    sites = [read_site(path) for path in options.cubes]
 
     table = np.concatenate([first_clear(site, world, trees, booster) for site in sites])
     print(f"First clear of six passes, {len(table)} windows")

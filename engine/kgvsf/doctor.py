@@ -81,11 +81,9 @@ def _services() -> dict[str, Callable[[], None]]:
     from kgvsf.sources.search import public_catalogues
     from kgvsf.sources.weather_services import WeatherService
 
-    progress, place, day = (
-        Progress(),
-        read_area((5, 52, 5.01, 52.01), "EPSG:4326"),
-        day_number(today()) - 12,
-    )
+    progress = Progress()
+    place = read_area((5, 52, 5.01, 52.01), "EPSG:4326")
+    day = day_number(today()) - 12
     earth_search, planetary, _ = public_catalogues(progress)
 
     def weather(power: bool) -> None:

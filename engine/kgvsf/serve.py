@@ -47,10 +47,8 @@ Jobs = queue.Queue[tuple[Any, PipeProgress] | None]
 def serve() -> None:
     # The protocol gets descriptors of its own. A library that prints cannot corrupt it, and on
     # Windows a library that loads cannot hang on the read that is pending on standard input.
-    requests, events = (
-        os.fdopen(os.dup(0), encoding="utf-8"),
-        os.fdopen(os.dup(1), "w", encoding="utf-8"),
-    )
+    requests = os.fdopen(os.dup(0), encoding="utf-8")
+    events = os.fdopen(os.dup(1), "w", encoding="utf-8")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(sys.stderr.fileno(), 1)
     PipeProgress(events, None).send("hello", protocol=PROTOCOL, version=kgvsf.__version__)

@@ -16,11 +16,10 @@ class CloudFill(ImageAlgorithm):
     def shortHelpString(self) -> str:
         return tr(
             "A cloud-free Sentinel-2 image of any past day. Clear pixels stay as observed; the "
-            "rest "
-            "are modelled and marked in the quality layer. The report says how far to trust them.\n"
+            "rest are modelled and marked in the quality layer. The report says how far to trust "
+            "them.\n"
             "Example: draw a rectangle over your fields, pick 3 June and run. For a series that "
-            "plays "
-            "in the temporal controller, leave the date empty and set a start and an end."
+            "plays in the temporal controller, leave the date empty and set a start and an end."
         )
 
     def inputs(self) -> list[Any]:

@@ -20,11 +20,10 @@ class CropMap(ParcelAlgorithm):
     def shortHelpString(self) -> str:
         return tr(
             "A crop map of one season from a few labelled points or fields. With no labels it "
-            "learns "
-            "from the Cropland Data Layer in the US, and returns clusters elsewhere.\n"
+            "learns from the Cropland Data Layer in the US, and returns clusters elsewhere.\n"
             "Example: put five points in each crop, choose their layer and its class field, set "
-            "the "
-            "season to March to October, and run. Then label the suggested points and run again."
+            "the season to March to October, and run. Then label the suggested points and run "
+            "again."
         )
 
     def inputs(self) -> list[Any]:

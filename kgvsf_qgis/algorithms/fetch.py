@@ -16,8 +16,7 @@ class Fetch(EngineAlgorithm):
     def shortHelpString(self) -> str:
         return tr(
             "Saves an area's Sentinel-2 images, cloud masks and daily weather as one cube. The "
-            "other "
-            "algorithms take the cube as their imagery, and then need no network.\n"
+            "other algorithms take the cube as their imagery, and then need no network.\n"
             "Example: fetch March to October before field work, and work offline there."
         )
 

@@ -27,10 +27,8 @@ def read_fields(algorithm: Any, values: dict[str, Any], context: Any) -> dict[st
         name = definition.name()
         if name in ("EXTENT", "WEATHER_KEY") or definition.isDestination():
             continue
-        field, value = (
-            _ALIASES.get(name, name.lower()),
-            _read(algorithm, definition, values, context),
-        )
+        field = _ALIASES.get(name, name.lower())
+        value = _read(algorithm, definition, values, context)
         if value not in (None, "", []):
             if field in fields:
                 raise QgsProcessingException(

@@ -16,9 +16,8 @@ class SoilMoisture(ParcelAlgorithm):
     def shortHelpString(self) -> str:
         return tr(
             "Daily moisture of the top 5 cm, past and forecast, with its interval and its "
-            "percentile "
-            "for the season. It comes from weather, which does not see irrigation; probes set "
-            "the level.\n"
+            "percentile for the season. It comes from weather, which does not see irrigation; "
+            "probes set the level.\n"
             "Example: draw a farm, run from a month ago to two weeks ahead, and add a CSV file of "
             "your probes with the columns date and soil_moisture."
         )

@@ -150,10 +150,8 @@ def test_a_polygon_needs_three_corners(user, qtbot):
 
 
 def test_only_selected_features_are_used(user):
-    fields, middle = (
-        QgsVectorLayer("Polygon?crs=EPSG:3035", "fields", "memory"),
-        iface.mapCanvas().center(),
-    )
+    fields = QgsVectorLayer("Polygon?crs=EPSG:3035", "fields", "memory")
+    middle = iface.mapCanvas().center()
     for side in (300, 800):
         feature = QgsFeature()
         feature.setGeometry(

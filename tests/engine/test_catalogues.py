@@ -209,10 +209,8 @@ def test_a_failed_read_is_an_error_never_cloud_and_is_not_remembered(
     catalogue, run, tmp_path, layer, fault
 ):
     product = next(p for p in catalogue.earth_search if p.day == DAY)
-    name, request = (
-        f"/cogs/{product.name}/{layer}.tif",
-        {"date": DAY, "weather": "none", **box_of(AREA)},
-    )
+    name = f"/cogs/{product.name}/{layer}.tif"
+    request = {"date": DAY, "weather": "none", **box_of(AREA)}
     if fault == "garbage":
         catalogue.files[name] = b"<VRTDataset/>" * 99
     else:

@@ -53,10 +53,8 @@ def test_groups_of_parcels_go_to_workers(cluster, run):
         "start": "2021-06-01",
         "end": "2021-06-03",
     }
-    alone, shared = (
-        run("soil-moisture", "a.tif", **request),
-        run("soil-moisture", "b.tif", scheduler=cluster.scheduler_address, **request),
-    )
+    alone = run("soil-moisture", "a.tif", **request)
+    shared = run("soil-moisture", "b.tif", scheduler=cluster.scheduler_address, **request)
     assert [r["soil_moisture"] for r in rows(alone["parcel_table"])] == [
         r["soil_moisture"] for r in rows(shared["parcel_table"])
     ]

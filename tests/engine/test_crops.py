@@ -169,10 +169,8 @@ def test_a_drawn_sample_corrects_the_hectares_of_a_biased_map(crop_map):
     result = crop_map(
         labels=labels, validation=layer(points, reference=answers, stratum=strata.tolist())
     )
-    maize, real = (
-        next(row for row in facts(result)["hectares"] if row["class"] == "=Maize"),
-        (TRUTH == 2).sum() / 100,
-    )
+    maize = next(row for row in facts(result)["hectares"] if row["class"] == "=Maize")
+    real = (TRUTH == 2).sum() / 100
     assert (
         abs(maize["adjusted_hectares"] - real)
         < maize["plus_minus_95"]
@@ -224,10 +222,8 @@ def test_embeddings_tell_crops_apart(run, cube, network, width):
 def test_spear_states_are_causal():
     model = load_model(spear.SpearNext, None, torch.device("cpu")).network
     states, seen = torch.randn(2, 12, 32), torch.ones(2, 12, dtype=torch.bool)
-    changed, when = (
-        torch.cat([states[:, :7], -states[:, 7:]], 1),
-        (torch.arange(612, 624), torch.tensor(0)),
-    )
+    changed = torch.cat([states[:, :7], -states[:, 7:]], 1)
+    when = (torch.arange(612, 624), torch.tensor(0))
     first, second = (model.contexts(each, seen, *when) for each in (states, changed))
     assert torch.equal(first[:, :7], second[:, :7])
     assert not torch.allclose(first[:, 7], second[:, 7])

@@ -132,10 +132,8 @@ def test_a_scenario_gives_its_difference_from_the_normal_forecast(
         else scenario
     )
     fields = {"own_weather": heatwave_after("2022-01-01"), "method": "network"}
-    normal, changed = (
-        forecast(film, "a.tif", **fields),
-        forecast(film, "b.tif", scenario=scenario, **fields),
-    )
+    normal = forecast(film, "a.tif", **fields)
+    changed = forecast(film, "b.tif", scenario=scenario, **fields)
     expected = (pixels(changed["output"]).astype(float) - pixels(normal["output"])) / 1e4
     assert abs(expected).max() > 0
     assert pixels(changed["difference"])[1:] == pytest.approx(expected, abs=1e-6)

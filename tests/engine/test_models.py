@@ -19,10 +19,8 @@ CPU = torch.device("cpu")
 
 
 def embeddings(model, images, weather):
-    days, usable = (
-        torch.tensor([[10, 20, 30, 40, 50, 60]]),
-        torch.ones(images.shape[:-1], dtype=torch.bool),
-    )
+    days = torch.tensor([[10, 20, 30, 40, 50, 60]])
+    usable = torch.ones(images.shape[:-1], dtype=torch.bool)
     tokens = model.encode_images(*to_patches(images, usable, torch.ones(1, 6, dtype=torch.bool)))
     conditions = model.conditions(
         model.weather_encoder(weather), torch.tensor([0]), days, torch.tensor([50.0])
@@ -39,10 +37,8 @@ def test_no_later_image_or_weather_changes_an_earlier_embedding(preset):
         else ImageModel(PRESETS[preset])
     )
     side = model.config.view
-    images, weather = (
-        torch.rand(1, side, side, 6, 6) / 3,
-        10 * torch.rand(1, 70, len(model.config.weather)),
-    )
+    images = torch.rand(1, side, side, 6, 6) / 3
+    weather = 10 * torch.rand(1, 70, len(model.config.weather))
     later_images, later_weather = images.clone(), weather.clone()
     later_images[:, :, :, 3:] /= 2
     later_weather[:, 31:] += 9
@@ -56,11 +52,9 @@ def test_no_later_image_or_weather_changes_an_earlier_embedding(preset):
 
 
 def test_an_earlier_image_reaches_later_embeddings():
-    model, images, weather = (
-        load_model(ImageModel, None, CPU).network.kgvsf,
-        torch.rand(1, 32, 32, 6, 6),
-        torch.rand(1, 70, 2),
-    )
+    model = load_model(ImageModel, None, CPU).network.kgvsf
+    images = torch.rand(1, 32, 32, 6, 6)
+    weather = torch.rand(1, 70, 2)
     earlier = images.clone()
     earlier[:, :, :, 0] /= 4
     assert not torch.allclose(

@@ -59,10 +59,8 @@ def test_every_kind_of_parcel_gets_a_row_without_its_edge_pixels(film, run, tmp_
         aoi=layer(shapes, name="abcde"),
         **FILL,
     )
-    table, (now, before) = (
-        rows(result["parcel_table"]),
-        (ndvi_at(film.grid[8:, 16:], date(2021, 6, day)) for day in (10, 5)),
-    )
+    table = rows(result["parcel_table"])
+    now, before = (ndvi_at(film.grid[8:, 16:], date(2021, 6, day)) for day in (10, 5))
     assert [float(row["ndvi"]) for row in table] == pytest.approx([now] * 5, abs=0.012)
     assert float(table[0]["ndvi_change"]) == pytest.approx(now - before, abs=0.005)
     assert (table[0]["pixels"], table[0]["change_is"], table[0]["change_days"]) == (

@@ -91,10 +91,8 @@ class Services:
                 ]
             }
         if path == "/cros/exportImage":
-            year, size = (
-                json.loads(query["mosaicRule"])["lockRasterIds"][0] + 2000,
-                query["size"].split(","),
-            )
+            year = json.loads(query["mosaicRule"])["lockRasterIds"][0] + 2000
+            size = query["size"].split(",")
             box = GeoBox.from_bbox(
                 tuple(map(float, query["bbox"].split(","))),
                 5070,

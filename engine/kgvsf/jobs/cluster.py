@@ -59,10 +59,8 @@ def over_windows(
     with connected(request.scheduler) as client:
         slots = sum(client.nthreads().values())
         size = max(1, min(MOST_WINDOWS_A_TASK, len(windows) // (2 * slots)))
-        shares, running = (
-            deque(windows[at : at + size] for at in range(0, len(windows), size)),
-            deque[Any](),
-        )
+        shares = deque(windows[at : at + size] for at in range(0, len(windows), size))
+        running = deque[Any]()
         for _ in progress.track(stage, range(len(shares))):
             while shares and len(running) < 2 * slots:  # finished chips must not pile up
                 share = shares.popleft()

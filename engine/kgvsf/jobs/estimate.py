@@ -73,7 +73,6 @@ def estimate(request: Request, areas: Sequence[Area]) -> dict[str, Any]:
 def in_words(cost: dict[str, Any]) -> str:
     return (
         f"About {cost['download_mb']} MB to download, {cost['disk_mb']} MB of output, "
-        f"{cost['minutes']} minutes, "
-        f"and {cost['weather_calls']} of Open-Meteo's 10,000 daily calls. What is cached "
-        "costs less."
+        f"{cost['minutes']} minutes, and {cost['weather_calls']} of Open-Meteo's 10,000 daily "
+        "calls. What is cached costs less."
     )

@@ -26,10 +26,8 @@ class Results:
         self._request, self._main = request, main
         self._facts = json.loads(main.with_suffix(".json").read_text("utf-8"))
         with rasterio.open(main) as raster:
-            self._grid, self._bands = (
-                GeoBox(raster.shape, raster.transform, raster.crs.to_wkt()),
-                raster.descriptions,
-            )
+            self._grid = GeoBox(raster.shape, raster.transform, raster.crs.to_wkt())
+            self._bands = raster.descriptions
 
     def rows(self, parcels: Features) -> list[Row]:
         readers: dict[str, Callable[[np.ndarray], Row | None]] = {
@@ -92,10 +90,8 @@ class Results:
         if not classes.any():
             return None
         codes, counts = np.unique(classes[classes > 0], return_counts=True)
-        code, confidence = (
-            codes[counts.argmax()],
-            values_at(self._main.with_suffix(".confidence.tif"), places)[0],
-        )
+        code = codes[counts.argmax()]
+        confidence = values_at(self._main.with_suffix(".confidence.tif"), places)[0]
         return {
             "pixels": int(counts.sum()),
             "crop": self._facts["legend"][str(code)],

@@ -111,11 +111,9 @@ def _run_groups(
         number: cluster.submit_job(client, parts[number]) for number in sorted(due) if client
     }
     found: dict[int, list[Row]] = {}
-    waiting, outages, centres = (
-        list(range(len(groups))),
-        0,
-        np.array([group.area.centre() for group in groups]),
-    )
+    waiting = list(range(len(groups)))
+    outages = 0
+    centres = np.array([group.area.centre() for group in groups])
     while waiting:
         progress.check()
         progress.show("Groups of parcels", len(found), len(groups))
@@ -189,10 +187,8 @@ def _resume(request: Request, folder: Path, progress: Progress) -> tuple[Request
         and not file.is_relative_to(folder)
         and not file.name.startswith((".", request.output.stem + "."))
     ]
-    key, log = (
-        _key(json.dumps([kgvsf.__version__, fields, stamps]).encode()),
-        folder / "unfinished.txt",
-    )
+    key = _key(json.dumps([kgvsf.__version__, fields, stamps]).encode())
+    log = folder / "unfinished.txt"
     lines = log.read_text().split() if log.exists() else []
     if lines[:1] == [key] and request.as_of - date.fromisoformat(lines[1]) <= timedelta(
         RESUMES_DAYS

@@ -77,10 +77,8 @@ class _Encoder(nn.Module):
         size = (1, PATCH, PATCH)
         self.patch_embed = nn.ModuleDict({"proj": nn.Conv3d(6, config.width, size, size)})
         self.cls_token = nn.Parameter(torch.zeros(1, 1, config.width))
-        self.temporal_embed_enc, self.location_embed_enc = (
-            _scale(config.coordinates),
-            _scale(config.coordinates),
-        )
+        self.temporal_embed_enc = _scale(config.coordinates)
+        self.location_embed_enc = _scale(config.coordinates)
         self.blocks, self.norm = _blocks(config.depth, config.width), nn.LayerNorm(config.width)
 
     def forward(self, frames: Tensor, hidden: Tensor, times: Tensor, place: Tensor) -> Tensor:
@@ -95,18 +93,12 @@ class _Decoder(nn.Module):
     def __init__(self, config: PrithviConfig) -> None:
         super().__init__()
         width = config.decoder_width
-        self.decoder_embed, self.mask_token = (
-            nn.Linear(config.width, width),
-            nn.Parameter(torch.zeros(1, 1, width)),
-        )
-        self.temporal_embed_dec, self.location_embed_dec = (
-            _scale(config.coordinates),
-            _scale(config.coordinates),
-        )
-        self.decoder_blocks, self.decoder_norm = (
-            _blocks(config.decoder_depth, width),
-            nn.LayerNorm(width),
-        )
+        self.decoder_embed = nn.Linear(config.width, width)
+        self.mask_token = nn.Parameter(torch.zeros(1, 1, width))
+        self.temporal_embed_dec = _scale(config.coordinates)
+        self.location_embed_dec = _scale(config.coordinates)
+        self.decoder_blocks = _blocks(config.decoder_depth, width)
+        self.decoder_norm = nn.LayerNorm(width)
         self.decoder_pred = nn.Linear(width, PATCH * PATCH * 6)
 
     def forward(self, encoded: Tensor, hidden: Tensor, times: Tensor, place: Tensor) -> Tensor:

@@ -79,10 +79,8 @@ class SoilModel(Network):
 
 def fading_means(weather: np.ndarray, days: np.ndarray, latitude: float) -> np.ndarray:
     """The trees' inputs, (day, feature): the season, and the weather over ever longer pasts."""
-    known, columns = (
-        np.isfinite(weather),
-        [season(torch.tensor(days), torch.tensor(latitude)).numpy()],
-    )
+    known = np.isfinite(weather)
+    columns = [season(torch.tensor(days), torch.tensor(latitude)).numpy()]
     for half_life in (2, 10, 30, 120):
         memory = 0.5 ** (np.arange(8 * half_life) / half_life)
         total, weight = (

@@ -47,10 +47,8 @@ class Trees(nn.Module):
             nodes = [about["tree_structure"]]
             for index, node in enumerate(nodes):  # grows as children are met
                 if "leaf_value" in node:
-                    self.threshold[tree, index], self.branches[tree, index] = (
-                        node["leaf_value"],
-                        index,
-                    )
+                    self.threshold[tree, index] = node["leaf_value"]
+                    self.branches[tree, index] = index
                     continue
                 left, right = len(nodes), len(nodes) + 1
                 nodes += [node["left_child"], node["right_child"]]

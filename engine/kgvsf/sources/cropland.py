@@ -111,10 +111,8 @@ def _from_cros(
 def _from_planetary(
     area: Area, corner: Affine, shape: tuple[int, int], year: int, progress: Progress
 ) -> np.ndarray:
-    catalogue, values = (
-        Catalogue(planetary_computer_url(), ["usda-cdl"], progress),
-        np.zeros(shape, np.uint8),
-    )
+    catalogue = Catalogue(planetary_computer_url(), ["usda-cdl"], progress)
+    values = np.zeros(shape, np.uint8)
     period = day_number(date(year, 1, 1)), day_number(date(year, 12, 31))
     for item in catalogue.items(area, period):
         href = item["assets"].get("cropland", {}).get("href", "")

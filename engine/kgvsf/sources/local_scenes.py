@@ -199,8 +199,8 @@ def _layers_of(path: Path, raster: Any, stated: str | None) -> dict[int, str]:
     ):
         raise InputError(
             f"Cannot tell which bands {path.name} holds. For stacked files, set bands, such as "
-            "B02,B03,B04,B8A,SCL; "
-            "give single bands names such as 2021-06-10_B04.tif; move other files away."
+            "B02,B03,B04,B8A,SCL; give single bands names such as 2021-06-10_B04.tif; move other "
+            "files away."
         )
     return {index: layer for index, layer in enumerate(described, 1) if layer}
 

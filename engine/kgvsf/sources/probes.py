@@ -43,10 +43,8 @@ def read_probes(
     source: dict[str, Any] | Path, centre: tuple[float, float], radius_km: float, progress: Progress
 ) -> Readings:
     if isinstance(source, Path) and source.suffix.lower() in (".csv", ".txt", ".tsv"):
-        table, where = (
-            read_dated_table(source, ("soil_moisture", "lon", "lat")),
-            f"{source.name}, lines",
-        )
+        table = read_dated_table(source, ("soil_moisture", "lon", "lat"))
+        where = f"{source.name}, lines"
     else:
         table, where = _layer_as_table(source), "The probes, features"
     if "soil_moisture" not in table.columns:
@@ -61,8 +59,8 @@ def read_probes(
     if mixed.any():
         raise InputError(
             f"{where} {listing(rows[mixed].tolist())}: these are in "
-            f"{'m3/m3' if is_percent else 'percent'} "
-            "or out of range, unlike the rest. Use one unit."
+            f"{'m3/m3' if is_percent else 'percent'} or out of range, unlike the rest. Use one "
+            "unit."
         )
     values = values / 100 if is_percent else values
     if (wrong := (values < 0) | (values > WETTEST)).any():

@@ -150,10 +150,8 @@ class SceneCube(Cube):
         rows, columns = (
             slice(max(0, n // 2 - 256), min(n, n // 2 + 256)) for n in self.grid.shape.yx
         )
-        darkest, classes = (
-            self._layer(scene, self.bands[0], (rows, columns)),
-            self._classes(scene, (rows, columns)),
-        )
+        darkest = self._layer(scene, self.bands[0], (rows, columns))
+        classes = self._classes(scene, (rows, columns))
         valid = darkest[darkest > 0]
         if valid.size and (valid < 0.9 * OFFSET).mean() > 0.02:
             return 0
@@ -168,8 +166,8 @@ class SceneCube(Cube):
             if plants.size >= 50 and (plants == 1).mean() > 0.5:
                 self._progress.warn(
                     "Vegetation has negative reflectance on "
-                    f"{self.acquisitions[date].time.date()}: "
-                    "the catalogue may declare an offset that it has already removed."
+                    f"{self.acquisitions[date].time.date()}: the catalogue may declare an offset "
+                    "that it has already removed."
                 )
 
     def _layer(self, scene: Scene, layer: str, window: Window) -> NDArray[Any]:

@@ -146,10 +146,8 @@ def _epsg(fields: dict[str, Any]) -> int | None:
 def _bounds(fields: dict[str, Any]) -> tuple[float, float, float, float] | None:
     if not (fields.get("proj:transform") and fields.get("proj:shape")):
         return None
-    (across, _, west, _, down, north), (height, width) = (
-        fields["proj:transform"][:6],
-        fields["proj:shape"],
-    )
+    across, _, west, _, down, north = fields["proj:transform"][:6]
+    height, width = fields["proj:shape"]
     return west, north + down * height, west + across * width, north
 
 

@@ -149,10 +149,8 @@ def _archive(imagery: Imagery, as_of: int, years: int) -> tuple[Survey, list[int
 def _fine_tune(
     base: StoredModel[Any], site: Site, cube: Cube, request: Adapt, progress: Progress
 ) -> tuple[Any, int]:
-    network, device = (
-        copy.deepcopy(base.network).requires_grad_(True),
-        next(base.network.parameters()).device,
-    )
+    network = copy.deepcopy(base.network).requires_grad_(True)
+    device = next(base.network.parameters()).device
     if isinstance(network, Prithvi):
         filler, shapes = PrithviFiller.for_cube(network, cube), cloud_shapes(site.usable)
 

@@ -230,8 +230,8 @@ def _measure_transfer(
     classifier: Classifier, unknown: float, mapper: Mapper, progress: Progress
 ) -> None:
     measured = (
-        f"{unknown:.0%} of pixels resemble no label, against "
-        f"{classifier.usual_unknown:.0%} where it was trained."
+        f"{unknown:.0%} of pixels resemble no label, against {classifier.usual_unknown:.0%} where "
+        "it was trained."
     )
     mapper.facts["unlike_training"] = {
         "unknown_share": unknown,

@@ -58,10 +58,8 @@ def run(request: Embeddings, delivery: Delivery, progress: Progress) -> None:
         ):
             for chip in map(season.chip, progress.track("Embedding", season.windows())):
                 mask, pixels = chip.all_pixels()
-                layers, colours = (
-                    np.full((width, *mask.shape), np.nan, np.float32),
-                    np.zeros((3, *mask.shape), np.uint8),
-                )
+                layers = np.full((width, *mask.shape), np.nan, np.float32)
+                colours = np.zeros((3, *mask.shape), np.uint8)
                 if mask.any():
                     values = torch.cat(chip.each_batch(pixels, [kind], vectors))
                     layers[:, mask] = values.T.numpy()

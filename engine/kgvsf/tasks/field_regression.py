@@ -48,10 +48,8 @@ def run(request: FieldRegression, delivery: Delivery, progress: Progress) -> Non
         )
     known = np.isfinite(values[seen])
     _require(int(known.sum()))
-    truth, centres = (
-        values[seen][known],
-        np.array([shape.centroid.coords[0] for shape in shapes[seen][known]]),
-    )
+    truth = values[seen][known]
+    centres = np.array([shape.centroid.coords[0] for shape in shapes[seen][known]])
     fitted, held_out, baseline = _regress(features, known, truth, _blocks(centres))
 
     predicted, tested = np.full((2, len(parcels)), np.nan)
@@ -189,10 +187,8 @@ def _write_layers(
     )
     with styled(delivery, None, None, season.cube.grid, spec, styles.band_style(colours)) as raster:
         for window in tiles(season.cube.whole, 4 * CHIP):
-            corner, size = (
-                Affine.translation(window[1].start, window[0].start),
-                season.cube.grid[window].shape.yx,
-            )
+            corner = Affine.translation(window[1].start, window[0].start)
+            size = season.cube.grid[window].shape.yx
             raster.write(
                 window, rasterize(painted, size, fill=np.nan, transform=corner, dtype="float32"), 0
             )

@@ -49,9 +49,9 @@ def _forecast(
             fit.model.network, fit.trials.each(fitter.outlook), fitter.outlook.known
         )
         measured = (
-            f"On {skill.dates} hidden dates the network's error was {skill.observed:.4f} with "
-            "the real "
-            f"weather, {skill.muted:.4f} with none and {skill.shuffled:.4f} with its days shuffled."
+            f"On {skill.dates} hidden dates the network's error was {skill.observed:.4f} with the "
+            f"real weather, {skill.muted:.4f} with none and {skill.shuffled:.4f} with its days "
+            "shuffled."
         )
         if not (skill.helps and fit.backtest.blend.network):
             raise InputError(

@@ -53,10 +53,8 @@ def run(request: SoilMoisture, delivery: Delivery, progress: Progress) -> None:
             grid = _plain_grid(area := read_area(request.aoi, request.aoi_crs))
         else:
             raise InputError("There is no area. Give aoi, or a local cube as imagery.")
-        place, radius_km = (
-            centre_of(grid),
-            float(np.hypot(*grid.extent.to_crs("utm").boundingbox.shape)) / 2000,
-        )
+        place = centre_of(grid)
+        radius_km = float(np.hypot(*grid.extent.to_crs("utm").boundingbox.shape)) / 2000
         if radius_km > WIDE_KM:
             progress.warn(
                 "The area spans several weather cells, and gets the value of its centre. Give "
@@ -148,8 +146,7 @@ def _estimate(
     if test:
         findings.verdict = (
             f"Mean error {test.calibrated:.3f} m3/m3 on {test.blocks} hidden quarters of the "
-            "probes' record; "
-            f"their own mean gives {test.mean_of_readings:.3f}, and weather alone "
+            f"probes' record; their own mean gives {test.mean_of_readings:.3f}, and weather alone "
             f"{test.weather_only:.3f}."
         )
         findings.facts["backtest"] = asdict(test)
@@ -212,10 +209,8 @@ def _use_imagery(
             "The wetness layer shows the pattern within the area, from 0 (dry) to 1 (wet). It "
             f"is {label}."
         )
-        tags, day = (
-            {"NOTE": label, "CREDITS": "; ".join(findings.credits)},
-            min(day_number(request.end), outlook.as_of),
-        )
+        tags = {"NOTE": label, "CREDITS": "; ".join(findings.credits)}
+        day = min(day_number(request.end), outlook.as_of)
         findings.facts["wetness"] = label
         write_wetness(trapezoid, cube, dates, day, area, tags, device, delivery, progress)
     else:

@@ -97,10 +97,8 @@ def evaluate(
 def _cases(
     sample: Stack, weather: Weather, after_day: int
 ) -> Iterator[tuple[tuple[str, str, str], Trial, Tensor]]:
-    shapes, last = (
-        cloud_shapes((sample.sky != Sky.CLOUD).permute(1, 2, 0).cpu()),
-        int(sample.days[-1]),
-    )
+    shapes = cloud_shapes((sample.sky != Sky.CLOUD).permute(1, 2, 0).cpu())
+    last = int(sample.days[-1])
     for task, gap in ((task, gap) for task, options in GAPS.items() for gap in options):
         for number, trial in enumerate(
             Trials(sample, int(sample.days.median()) + 1, after_day, gap).each(
@@ -136,10 +134,8 @@ def _cases(
 
 
 def _guesses(model: ImageModel, trial: Trial, hidden: Tensor) -> dict[str, Tensor]:
-    pixels, estimator = (
-        Pixels.where(trial.series, trial.series.usable[0].any(-1)),
-        Estimator(model, trial.series, trial.day),
-    )
+    pixels = Pixels.where(trial.series, trial.series.usable[0].any(-1))
+    estimator = Estimator(model, trial.series, trial.day)
     estimates = estimator(
         pixels, [weather_input(trial.outlook.known, model.config, trial.day, hidden.device)]
     )

@@ -43,10 +43,8 @@ def _earthnet(path: Path) -> tuple[Stack, Weather]:
     """Images come every fifth day from the fifth; weather is daily and scaled to the unit range."""
     band, start = re.findall(r"\d\d([A-Z])[A-Z]{2}_(\d{4}-\d\d-\d\d)_", path.name)[0]
     with np.load(path) as file:
-        images, daily = (
-            file["highresdynamic"].transpose(3, 2, 0, 1),
-            file["mesodynamic"][39:41, 39:41].astype(float).mean((0, 1)),
-        )
+        images = file["highresdynamic"].transpose(3, 2, 0, 1)
+        daily = file["mesodynamic"][39:41, 39:41].astype(float).mean((0, 1))
     first, (rain, pressure, *temperatures) = day_number(date.fromisoformat(start)), daily
     values = [50 * rain, 200 * pressure + 900, *(100 * scaled - 50 for scaled in temperatures)]
     weather = Weather.from_rows(

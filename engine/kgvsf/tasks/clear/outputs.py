@@ -105,10 +105,8 @@ def _write_raster(
     progress: Progress,
 ) -> None:
     """Cloud is judged over the area, so pixels differ only in which swaths cover them."""
-    as_of, likes = (
-        prospect.forecaster.outlook.as_of,
-        sorted({coming.like for coming in prospect.passes}),
-    )
+    as_of = prospect.forecaster.outlook.as_of
+    likes = sorted({coming.like for coming in prospect.passes})
     swath_of = np.array([likes.index(coming.like) for coming in prospect.passes], np.int64)
     is_partial = np.isin(likes, [coming.like for coming in prospect.passes if coming.coverage < 1])
     tags = {

@@ -90,10 +90,8 @@ def foresee(
     past = odds.Past(
         days, cloud[telling], outlook.known.on(odds.WEATHER, days), place[1], request.min_clear
     )
-    trees, world = (
-        load_model(odds.Odds, request.model, device),
-        load_model(Lewm, request.model, device),
-    )
+    trees = load_model(odds.Odds, request.model, device)
+    world = load_model(Lewm, request.model, device)
     forecaster = Forecaster(trees.network, world.network, past, outlook)
     passes = coming_passes(
         cube.acquisitions, coverage, place, outlook.as_of + 1, outlook.as_of + request.horizon

@@ -51,10 +51,8 @@ def cross_validation(
         f1[method] = (2 * matrix.diagonal() / np.maximum(matrix.sum(0) + matrix.sum(1), 1e-9))[
             tested
         ]
-    places, macro = (
-        round(validation.weight.sum()),
-        {method: float(f1[method].mean()) for method in _METHODS},
-    )
+    places = round(validation.weight.sum())
+    macro = {method: float(f1[method].mean()) for method in _METHODS}
     scores = [
         [names[code], *(f"{f1[m][row]:.2f}" for m in _METHODS)] for row, code in enumerate(tested)
     ]

@@ -83,10 +83,8 @@ def write_class_map(
         ) as sureness,
     ):
         for window, (mask, index, sure) in classified:
-            classes, confidence = (
-                np.zeros(mask.shape, np.uint16),
-                np.full(mask.shape, np.nan, np.float32),
-            )
+            classes = np.zeros(mask.shape, np.uint16)
+            confidence = np.full(mask.shape, np.nan, np.float32)
             if mask.any():
                 classes[mask], confidence[mask] = np.take(codes, index), sure
                 pixels += np.bincount(index, minlength=count + 1)

@@ -63,10 +63,8 @@ def train(
     _, unit, size = np.unique(
         [labels.groups, labels.classes], axis=1, return_inverse=True, return_counts=True
     )
-    classes, weight = (
-        torch.tensor(labels.classes, device=device),
-        torch.tensor(1 / size[unit], dtype=torch.float32, device=device),
-    )
+    classes = torch.tensor(labels.classes, device=device)
+    weight = torch.tensor(1 / size[unit], dtype=torch.float32, device=device)
     spaces = {
         name: Space.fit(torch.cat([labelled[name], unlabelled[name]])) for name in FAMILIES[:2]
     }

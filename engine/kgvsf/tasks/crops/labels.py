@@ -108,10 +108,8 @@ def raster_labels(raster: Any, grid: GeoBox, area: Area | None, names: Mapping[i
             found = [_first_of_each(np.concatenate([*found, rows]), PIXELS_A_CLASS)]
             if len(np.unique(found[0][:, 2])) > 255:
                 raise InputError("The label raster has over 255 values. Give one of class codes.")
-    places, (codes, classes) = (
-        found[0][:, :2].astype(np.int64),
-        np.unique(found[0][:, 2], return_inverse=True),
-    )
+    places = found[0][:, :2].astype(np.int64)
+    codes, classes = np.unique(found[0][:, 2], return_inverse=True)
     if not len(places):
         raise InputError("The label raster has no label in the area. Check its place and its CRS.")
     return Labels(

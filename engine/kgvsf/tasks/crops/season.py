@@ -99,10 +99,8 @@ class Season:
         number = places[:, 0] // CHIP * -(-self.cube.grid.width // CHIP) + places[:, 1] // CHIP
         seen, parts, order = np.zeros(len(places), bool), [], []
         for current in self.progress.track("Describing pixels", np.unique(number).tolist()):
-            chip, rows = (
-                self.chip(tiles(self.cube.whole, CHIP)[current]),
-                np.flatnonzero(number == current),
-            )
+            chip = self.chip(tiles(self.cube.whole, CHIP)[current])
+            rows = np.flatnonzero(number == current)
             pixels = chip.at(places[rows])
             known = pixels.usable.any(1)
             seen[rows] = known.cpu().numpy()
@@ -181,10 +179,8 @@ class SeasonChip:
 
     def _spectral(self, pixels: Pixels) -> Tensor:
         steps = torch.tensor(self.season.steps[None], device=self.season.device)
-        values, has = (
-            krige(pixels, steps, quick_course, noise=0.15).clamp_min(0),
-            self.series.has_band[0],
-        )
+        values = krige(pixels, steps, quick_course, noise=0.15).clamp_min(0)
+        has = self.series.has_band[0]
         indices = [
             2
             * (values[..., a] - values[..., b])

@@ -151,9 +151,8 @@ def _notes(fit: ImageFit, facts: dict[str, Any], partly: bool) -> list[str]:
     notes = [
         f"{facts['date']}: {facts['observed_share']:.0%} of the area is observed and "
         f"{facts['modelled_share']:.0%} is modelled. The quality layer marks each pixel.",
-        f"The blend gives the network {blend.network:.0%} against the anchor; where a pixel "
-        "has the "
-        f"same season of another year, that gets {blend.seasonal:.0%}.",
+        f"The blend gives the network {blend.network:.0%} against the anchor; where a pixel has "
+        f"the same season of another year, that gets {blend.seasonal:.0%}.",
     ]
     if isinstance(fit, PrithviFit):
         notes[1] = "Prithvi filled this, at 30 m; in the backtest, it is the network."
@@ -169,8 +168,7 @@ def _notes(fit: ImageFit, facts: dict[str, Any], partly: bool) -> list[str]:
     if lead and outlook.lead:
         notes.append(
             f"The backtest had observed weather for the {min(lead, outlook.lead)} days in which "
-            "this "
-            "run has given or forecast weather, so its score is an upper bound."
+            "this run has given or forecast weather, so its score is an upper bound."
         )
     if facts["weather"]["members"] > 1:
         notes.append(

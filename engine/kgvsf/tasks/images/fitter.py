@@ -41,10 +41,8 @@ class Fitter:
     def fit(self, plan: Plan) -> ImageFit:
         request, progress = self._request, self._progress
         if request.method == "prithvi":
-            shipped, published = (
-                load_model(ImageModel, None, self._device),
-                load_prithvi(request.model, self._device),
-            )
+            shipped = load_model(ImageModel, None, self._device)
+            published = load_prithvi(request.model, self._device)
             if published.last_training_day > day_number(request.as_of):
                 raise InputError(
                     "This Prithvi was tuned on imagery after as_of. Give the published one."

@@ -34,9 +34,8 @@ from kgvsf.tasks.images.plan import Plan
 PUBLISHED_ERROR = 0.03  # the paper's zero-shot mean absolute error, which the backtest rescales
 LAPLACE_FACTOR = 2.3
 _INSTRUCTIONS = (
-    "Set model to ibm-nasa-geospatial/Prithvi-EO-2.0-tiny-TL (or a larger one) to fetch "
-    "it from the "
-    "Hugging Face hub, or to a folder with its .pt file."
+    "Set model to ibm-nasa-geospatial/Prithvi-EO-2.0-tiny-TL (or a larger one) to fetch it from "
+    "the Hugging Face hub, or to a folder with its .pt file."
 )
 
 
@@ -145,10 +144,8 @@ def backtest_prithvi(
                 misses[2].flatten().cpu().numpy() / PUBLISHED_ERROR,
             )
         )
-    factor, scores = (
-        choice.interval_factor([ratios for _, ratios in scored], LAPLACE_FACTOR),
-        with_coverage(scored, LAPLACE_FACTOR),
-    )
+    factor = choice.interval_factor([ratios for _, ratios in scored], LAPLACE_FACTOR)
+    scores = with_coverage(scored, LAPLACE_FACTOR)
     return Backtest(Blend(1, 0), factor, factor, scores, [])
 
 

@@ -84,10 +84,8 @@ def backtest_probes(
         return None
     errors, ratios = [], []
     for hidden in (block == number for number in tested):
-        estimate, rows = (
-            calibrated(simulation, days[~hidden], values[~hidden]),
-            simulation.index(days[hidden]),
-        )
+        estimate = calibrated(simulation, days[~hidden], values[~hidden])
+        rows = simulation.index(days[hidden])
         guesses = (
             simulation.moisture.mean(0)[rows],
             estimate.moisture.mean(0)[rows],

@@ -36,16 +36,12 @@ def fit_heads(
     residual: np.ndarray,
 ) -> tuple[ImageryTest | None, np.ndarray]:
     """`residual` is the reference less the estimate on `days`. Returns the test and a daily correction."""
-    features, nothing = (
-        _features(simulation, image_days, embeddings),
-        np.zeros(len(simulation.days)),
-    )
+    features = _features(simulation, image_days, embeddings)
+    nothing = np.zeros(len(simulation.days))
     covered = (days >= image_days[0]) & (days <= image_days[-1] + FORECAST_DAYS)
-    inputs, residual, block = (
-        features[simulation.index(days[covered])],
-        residual[covered],
-        days[covered] // BLOCK_DAYS,
-    )
+    inputs = features[simulation.index(days[covered])]
+    residual = residual[covered]
+    block = days[covered] // BLOCK_DAYS
     if len(np.unique(block)) <= MIN_TRIALS:
         return None, nothing
 

@@ -44,10 +44,8 @@ def wetness_against_probes(
         if not (0 <= row < cube.grid.height and 0 <= column < cube.grid.width):
             continue
         window = padded((slice(row, row + 1), slice(column, column + 1)), 16, cube.whole)
-        stack, at = (
-            Stack.read(cube, dates, window, device).screened(),
-            (row - window[0].start, column - window[1].start),
-        )
+        stack = Stack.read(cube, dates, window, device).screened()
+        at = (row - window[0].start, column - window[1].start)
         clear = stack.sky[:, *at] == Sky.CLEAR
         seen = dict(
             zip(

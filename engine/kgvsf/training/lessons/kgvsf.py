@@ -65,10 +65,8 @@ def reconstruction(model: ImageModel, batch: Batch, mask_ratio: float) -> dict[s
 
     hidden = (torch.rand(batch.weather.shape[:2]) < mask_ratio).to(days.device)
     states = core.weather_encoder(batch.weather.masked_fill(hidden[..., None], torch.nan))
-    weather, guess = (
-        core.weather_encoder.normalise(batch.weather),
-        core.weather_encoder.decoder(states),
-    )
+    weather = core.weather_encoder.normalise(batch.weather)
+    guess = core.weather_encoder.decoder(states)
 
     conditions = core.conditions(states, batch.day - WEATHER_BEFORE, days, batch.series.latitude)
     return {

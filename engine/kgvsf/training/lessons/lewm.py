@@ -45,10 +45,8 @@ def lesson(run: Run) -> Lesson:
             frames, steps = episodes.batch(run.batch, HISTORY + ROLLOUT, rng, as_seen=True)
             predicted.append(model.rollout(model.encode(frames[:, :HISTORY]), steps))
             usable.append(1 - frames[:, HISTORY:, -1].mean((2, 3)) >= USABLE)
-        inputs, truth = (
-            F.pad(torch.cat(predicted), (0, 1), value=1).cpu().numpy(),
-            torch.cat(usable).cpu().numpy(),
-        )
+        inputs = F.pad(torch.cat(predicted), (0, 1), value=1).cpu().numpy()
+        truth = torch.cat(usable).cpu().numpy()
         for ahead in range(ROLLOUT):
             model.probes[ahead] = torch.tensor(
                 fit_logistic(inputs[:, ahead], truth[:, ahead], 0, 3)

@@ -58,10 +58,8 @@ def examples(sources: Sequence[Source], rng: np.random.Generator) -> tuple[np.nd
             kept = np.arange(len(site.days))
             if len(kept) > 2 * MOST_PASSES:  # a daily record, thinned to a satellite's rhythm
                 kept = kept[rng.integers(len(kept) // 2) :: rng.integers(3, 6)][:MOST_PASSES]
-            days, min_clear = (
-                site.days.numpy()[kept],
-                rng.uniform(0.3, 0.99) if repeat == 0 else 0.8,
-            )
+            days = site.days.numpy()[kept]
+            min_clear = rng.uniform(0.3, 0.99) if repeat == 0 else 0.8
             weather = site.weather_on(days, WEATHER)
             weather[:, -1] *= 1 if repeat == 1 else np.nan  # users' files often lack cloud cover
             record = Past(
