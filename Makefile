@@ -25,7 +25,7 @@ lint: .venv/dev.done
 	find kgvsf_qgis -name "*.py" | xargs $(BIN)/detect-secrets-hook metadata.txt
 
 test: lint
-	$(WITH_QGIS) $(BIN)/pytest
+	$(WITH_QGIS) $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 package: engine
 	$(BIN)/python -m scripts.package dist

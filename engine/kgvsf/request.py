@@ -138,6 +138,14 @@ def _check_period(start: dt.date, end: dt.date) -> None:
         raise ValueError(f"{end} is before the Sentinel-2 archive. Choose a day from {FIRST_IMAGE}")
 
 
+def _check_lead(day: dt.date, as_of: dt.date) -> None:
+    if day > (latest := as_of + dt.timedelta(MAX_LEAD_DAYS)):
+        raise ValueError(
+            f"{day} is too far ahead: forecasts reach {MAX_LEAD_DAYS} days. "
+            f"Choose a day up to {latest}"
+        )
+
+
 class PeriodRequest(Request):
     start: Date = Field(description="first day")
     end: Date = Field(description="last day")
@@ -235,12 +243,7 @@ class FutureImage(ImageRequest):
                 f"{self.date} is not after as_of ({self.as_of}). "
                 "Use cloud-fill for a past day, or set an earlier as_of"
             )
-        if lead > MAX_LEAD_DAYS:
-            latest = self.as_of + dt.timedelta(MAX_LEAD_DAYS)
-            raise ValueError(
-                f"{self.date} is too far ahead: forecasts reach {MAX_LEAD_DAYS} days. "
-                f"Choose a day up to {latest}"
-            )
+        _check_lead(self.date, self.as_of)
         return self
 
 
@@ -268,6 +271,22 @@ class NextClearDate(Request):
     min_clear: float = Field(
         0.8, gt=0, le=1, description="the share of the area that must be clear"
     )
+    start: Date | None = Field(None, description="count only passes from this day, as for a trip")
+    end: Date | None = Field(None, description="the last day to count, in place of horizon")
+
+    @property
+    def period(self) -> tuple[dt.date, dt.date]:
+        tomorrow = self.as_of + dt.timedelta(1)
+        last = self.end or self.as_of + dt.timedelta(self.horizon)
+        return max(self.start or tomorrow, tomorrow), last
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        first, last = self.period
+        if last < first:
+            raise ValueError(f"the passes to count would run from {first} to {last}. End later")
+        _check_lead(last, self.as_of)
+        return self
 
 
 class Anomalies(PeriodRequest):
@@ -343,10 +362,7 @@ class SoilMoisture(Request):
     def _check(self) -> Self:
         if self.end < self.start:
             raise ValueError(f"end {self.end} is before start {self.start}. Swap them")
-        if (self.end - self.as_of).days > MAX_LEAD_DAYS:
-            raise ValueError(
-                f"{self.end} is too far ahead: forecasts reach {MAX_LEAD_DAYS} days. End earlier"
-            )
+        _check_lead(self.end, self.as_of)
         if (self.end - self.start).days // self.step >= MAX_BANDS:
             raise ValueError(f"a map holds at most {MAX_BANDS} dates. Lengthen the step")
         if self.weather == "none":

@@ -7,6 +7,7 @@ from qgis.core import (
     QgsApplication,
     QgsProcessingAlgorithm,
     QgsProcessingException,
+    QgsProcessingOutputFile,
     QgsProcessingOutputHtml,
     QgsProcessingOutputString,
     QgsProcessingOutputVectorLayer,
@@ -116,7 +117,12 @@ class ParcelAlgorithm(EngineAlgorithm):
     """Given several polygons, it also returns them with a result each."""
 
     def extra_outputs(self) -> list[Any]:
-        return [*super().extra_outputs(), QgsProcessingOutputVectorLayer("PARCELS", tr("Parcels"))]
+        return [
+            *super().extra_outputs(),
+            QgsProcessingOutputVectorLayer("PARCELS", tr("Parcels")),
+            QgsProcessingOutputHtml("PARCEL_REPORT", tr("Report on the parcels")),
+            QgsProcessingOutputFile("PARCEL_DATES", tr("Parcels by date")),
+        ]
 
     def initAlgorithm(self, configuration: Any = None) -> None:
         super().initAlgorithm(configuration)

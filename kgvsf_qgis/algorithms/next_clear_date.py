@@ -29,6 +29,8 @@ class NextClearDate(ParcelAlgorithm):
                     "MIN_CLEAR", tr("Share of the area that must be clear"), 0.8, 0.01
                 )
             ),
+            parameters.advanced(parameters.day("START", tr("Or a trip from"), optional=True)),
+            parameters.advanced(parameters.day("END", tr("Trip until"), optional=True)),
             *parameters.sources(),
             *parameters.computing(),
         ]

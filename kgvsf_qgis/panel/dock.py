@@ -222,7 +222,7 @@ class Dock(QgsDockWidget):
     def _show_results(self, results: dict[str, Any]) -> None:
         if self._job:
             load_as_group(self._job.context, self._job.feedback, self._title)
-            self._report = results.get("REPORT", "")
+            self._report = results.get("PARCEL_REPORT") or results.get("REPORT", "")
             self._end_job("\n\n".join([results.get("VERDICT", ""), *self._job.feedback.warnings]))
 
     def _end_job(self, message: str) -> None:

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import torch
 
+from kgvsf import InputError
 from kgvsf.days import day_number, iso, today
 from kgvsf.models import lewm
 from kgvsf.models.trees import Trees
@@ -206,3 +207,16 @@ def test_stored_trees_predict_as_lightgbm_does():
     booster = lightgbm.train({"num_leaves": 6, "verbose": -1}, lightgbm.Dataset(table, target), 20)
     table[::5, 2] = np.nan  # a gap that training never showed
     assert trees(torch.tensor(table)).numpy() == pytest.approx(booster.predict(table), abs=1e-4)
+
+
+def test_a_trip_counts_only_its_own_passes(run, tmp_path):
+    request = {"imagery": masks(tmp_path), "weather": "none", "as_of": AS_OF}
+    every = run("next-clear-date", "every.tif", **request)
+    trip = run("next-clear-date", start="2022-01-08", end="2022-01-16", **request)
+    assert [(row["date"], row["p_clear"]) for row in rows(trip["table"])] == [
+        (row["date"], row["p_clear"]) for row in rows(every["table"])[2:4]
+    ]
+    assert trip["likeliest_date"] == "2022-01-10"
+    assert float(rows(trip["table"])[0]["p_clear"]) < trip["p_any_clear"] < every["p_any_clear"]
+    with pytest.raises(InputError, match="End later"):
+        run("next-clear-date", start="2022-03-01", **request)

@@ -1,4 +1,5 @@
-from datetime import date
+from datetime import date, timedelta
+from pathlib import Path
 
 import numpy as np
 import pyogrio
@@ -7,6 +8,7 @@ import shapely
 from pyproj import Transformer
 
 from kgvsf import KgvsfError, ServiceError
+from kgvsf.days import today
 from kgvsf.sources.weather import Weather
 from tests.support import landscape
 from tests.support.files import layer, pixels, rows
@@ -119,11 +121,14 @@ def test_a_dead_service_is_not_tried_for_every_parcel(services, run, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_other_tasks_have_their_own_columns_and_share_weather_cells(scattered, services, run):
+def test_other_tasks_have_their_own_columns_and_share_weather_cells(
+    scattered, services, run, tmp_path
+):
     clear = rows(
         run("next-clear-date", aoi=scattered, as_of="2021-06-26", weather="none")["parcel_table"]
     )
     assert [row["likeliest_date"] for row in clear] == ["2021-06-30"] * 3
+    assert "<td>2021-06-30</td><td>3</td>" in (tmp_path / "out.html").read_text()
     shapes = [shapely.Point(3 + step, 50).buffer(0.001) for step in (0, 0.001, 1)]
     soil = run(
         "soil-moisture",
@@ -159,3 +164,41 @@ def test_a_cube_with_weather_costs_no_calls(film, run, tmp_path):
     cube = film.save(tmp_path / "cube.nc", weather=Weather.from_rows(days, landscape.climate(days)))
     result = run("cloud-fill", imagery=cube, date="2021-06-10", dry_run=True)
     assert result["estimate"]["weather_calls"] == 0
+
+
+def test_a_series_gives_curves_and_ranks_observed_decline_apart_from_modelled(film, run, tmp_path):
+    west, east = film.grid[8:32, 16:40], film.grid[8:32, 64:88]
+    film.cloud("2021-08-19", np.indices(film.shape)[1] > 56)
+    result = run(
+        "cloud-fill",
+        imagery=film.save(tmp_path / "cube.nc"),
+        parcels=layer([east.extent.geom, west.extent.geom], name=["hidden", "<seen>"]),
+        start="2021-07-20",
+        end="2021-08-19",
+        weather="none",
+    )
+    curve = [row for row in rows(result["parcel_dates"]) if row["name"] == "<seen>"]
+    days = landscape.dates("2021-07-20", 4, step=10)
+    assert [row["date"] for row in curve] == list(map(str, days))
+    assert [float(row["ndvi"]) for row in curve] == pytest.approx(
+        [ndvi_at(west, day) for day in days], abs=0.012
+    )
+    observed, modelled = Path(result["parcel_report"]).read_text().split("Modelled change")
+    assert "<td>&lt;seen&gt;</td>" in observed and "<td>hidden</td>" in modelled
+
+
+@pytest.mark.parametrize(("hours", "resumes"), [(8, True), (24, False)])
+def test_a_mended_parcel_is_done_alone_but_the_next_night_starts_afresh(
+    scattered, run, tmp_path, hours, resumes
+):
+    shape, scattered["features"][2]["geometry"] = scattered["features"][2]["geometry"], None
+    with pytest.raises(KgvsfError, match="2 of 3 parcels"):
+        run("cloud-fill", aoi=scattered, **FILL)
+    journal = tmp_path / "out.parts" / "unfinished.txt"
+    key, _, started, *done = journal.read_text().split()
+    earlier = [str(today() - timedelta(1)), str(int(started) - 3600 * hours)]
+    journal.write_text("\n".join([key, *earlier, *done, ""]))
+    written = {path: path.stat().st_mtime_ns for path in journal.parent.glob("*.tif")}
+    scattered["features"][2]["geometry"] = shape
+    assert run("cloud-fill", aoi=scattered, **FILL)["verdict"] == "3 of 3 parcels have a result."
+    assert {path.stat().st_mtime_ns == time for path, time in written.items()} == {resumes}

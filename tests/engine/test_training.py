@@ -155,6 +155,10 @@ def test_an_adapted_model_is_kept_reused_and_never_used_ahead_of_its_time(run, t
     assert later["model"]["adapted"]
     assert min(trial["day"] for trial in later["backtest"]["dates"]) > max(trained_on)
 
+    weaker = run("adapt", "weaker", minutes=0.005, **common)
+    assert not weaker["kept"]
+    assert facts(weaker)["before"] == facts(adapted)["after"]
+
     early = {"date": "2021-04-10", "as_of": "2021-04-01", **common}
     assert not facts(run("future-image", **early))["model"]["adapted"]
     named = run("future-image", model=tmp_path / "model", **early)

@@ -3,6 +3,8 @@
 import csv
 import json
 from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +21,16 @@ from kgvsf.sources.vectors import Features
 Row = dict[str, Any]
 
 
+@dataclass(frozen=True)
+class Result:
+    row: Row
+    dates: list[Row] = field(default_factory=list)  # of a series, or the coming passes
+
+    @classmethod
+    def failure(cls, message: str, status: str = "failed") -> "Result":
+        return cls({"status": status, "message": message})
+
+
 class Results:
     """`main` is the job's main GeoTIFF; its other files lie beside it."""
 
@@ -29,60 +41,63 @@ class Results:
             self._grid = GeoBox(raster.shape, raster.transform, raster.crs.to_wkt())
             self._bands = raster.descriptions
 
-    def rows(self, parcels: Features) -> list[Row]:
-        readers: dict[str, Callable[[np.ndarray], Row | None]] = {
-            "crop-map": self._crop, "soil-moisture": self._moisture, "next-clear-date": self._clear_date,
-        }  # fmt: skip
-        rows: list[Row] = []
-        for shape in in_pixel_units(parcels, self._grid):
-            places, is_core = core_pixels(shape, self._grid.shape.yx)
-            found = readers.get(self._request.task, self._image)(places) if len(places) else None
-            if found is None:
-                rows.append(
-                    {
-                        "status": "failed",
-                        "message": "never seen clear" if len(places) else "outside the imagery",
-                    }
-                )
-            else:
-                rows.append(
-                    {
-                        "status": "done",
-                        "message": None if is_core else "too small to leave edge pixels out",
-                        **found,
-                    }
-                )
-        return rows
+    def of(self, parcels: Features) -> list[Result]:
+        return [self._result(shape) for shape in in_pixel_units(parcels, self._grid)]
 
-    def _image(self, places: np.ndarray) -> Row | None:
-        source, age = values_at(self._main.with_suffix(".quality.tif"), places, [1, 2])
-        if not source.any():
+    def _result(self, shape: Any) -> Result:
+        places, is_core = core_pixels(shape, self._grid.shape.yx)
+        if not len(places):
+            return Result.failure("outside the imagery")
+        readers: dict[str, Callable[[np.ndarray], Row | None]] = {
+            "crop-map": self._crop,
+            "soil-moisture": self._moisture,
+            "next-clear-date": self._clear_date,
+        }
+        found = readers.get(self._request.task, self._image)(places)
+        if found is None:
+            return Result.failure("never seen clear")
+        message = None if is_core else "too small to leave edge pixels out"
+        return Result({"status": "done", "message": message, **found}, self._dates(places))
+
+    def _dates(self, places: np.ndarray) -> list[Row]:
+        if self._request.task == "next-clear-date":
+            return [
+                {"date": row["date"], "time_utc": row["time_utc"]}
+                | {name: float(row[name]) for name in ("p_clear", "p_clear_by_then")}
+                for row in self._table
+            ]
+        days = [image["date"] for image in self._facts.get("series", [])]
+        rows = (self._pixels(self._main.with_suffix(f".{day}.tif"), day, places) for day in days)
+        return [row for row in rows if row]
+
+    @cached_property
+    def _table(self) -> list[dict[str, str]]:
+        return list(csv.DictReader(self._main.with_suffix(".csv").read_text("utf-8").splitlines()))
+
+    def _pixels(self, image: Path, day: str, places: np.ndarray) -> Row | None:
+        source, age = values_at(image.with_suffix(".quality.tif"), places, [1, 2])
+        if not (seen := source > 0).any():
             return None
-        places, modelled = places[source > 0], float((source[source > 0] == 2).mean())
         row: Row = {
-            "date": self._facts["date"],
-            "pixels": len(places),
-            "modelled_share": round(modelled, 3),
-            "age_days": int(np.median(age[source > 0])),
+            "date": day,
+            "pixels": int(seen.sum()),
+            "modelled_share": round(float((source[seen] == 2).mean()), 3),
+            "age_days": int(np.median(age[seen])),
         }
         if has_ndvi(self._bands):
             row["ndvi"] = round(
-                float(ndvi_of(values_at(self._main, places), self._bands).mean()), 3
+                float(ndvi_of(values_at(image, places[seen]), self._bands).mean()), 3
             )
+        return row
+
+    def _image(self, places: np.ndarray) -> Row | None:
+        row = self._pixels(self._main, self._facts["date"], places)
+        if row and "ndvi" in row:
             change, days = values_at(self._main.with_suffix(".change.tif"), places)
             if (known := np.isfinite(change)).any():
-                kind = (
-                    "observed"
-                    if modelled < 0.1
-                    else "modelled"
-                    if modelled > 0.9
-                    else "partly modelled"
-                )
-                row |= {
-                    "ndvi_change": round(float(change[known].mean()), 3),
-                    "change_days": int(np.median(days[known])),
-                    "change_is": kind,
-                }
+                row["ndvi_change"] = round(float(change[known].mean()), 3)
+                row["change_days"] = int(np.median(days[known]))
+                row["change_is"] = _basis(row["modelled_share"])
         return row
 
     def _crop(self, places: np.ndarray) -> Row | None:
@@ -101,7 +116,7 @@ class Results:
 
     def _moisture(self, places: np.ndarray) -> Row:
         """On `as_of`, or the nearest day of the period; and on its last day."""
-        days = list(csv.DictReader(self._main.with_suffix(".csv").read_text("utf-8").splitlines()))
+        days = self._table
         now = next((day for day in days if day["date"] >= str(self._request.as_of)), days[-1])
         row: Row = {"date": now["date"]} | {
             n: float(now[n]) if now[n] else None
@@ -120,3 +135,9 @@ class Results:
             name: self._facts[name]
             for name in ("likeliest_date", "best_date", "sure_by_date", "p_any_clear")
         }
+
+
+def _basis(modelled_share: float) -> str:
+    if modelled_share < 0.1:
+        return "observed"
+    return "modelled" if modelled_share > 0.9 else "partly modelled"

@@ -27,17 +27,13 @@ class Catalogue:
 
     def items(self, area: Area, period: Period) -> Iterator[dict[str, Any]]:
         """By bounding box, which no server rejects; overlap is checked on the scenes' own grids."""
-        # Rounded outward, so that neighbours share a search and no service learns the exact place.
-        west, south, east, north = (
-            cut(20 * edge) / 20
-            for cut, edge in zip((floor, floor, ceil, ceil), area.degrees(), strict=True)
-        )
+        west, south, east, north = _coarse_box(area)
         yield from self._items([west, south, min(east, 180), north], period)
         if east > 180:
             yield from self._items([-180, south, east - 360, north], period)
 
     def search(self, area: Area, period: Period) -> list[Scene]:
-        key = self.url, *self.collections, *(floor(20 * edge) for edge in area.degrees()), period
+        key = self.url, *self.collections, *_coarse_box(area), period
         if key not in self._progress.answers:
             self._progress.answers[key] = self._search(area, period)
         return self._progress.answers[key]
@@ -106,6 +102,12 @@ class Catalogue:
             kept = body if body and link.get("merge") else {}
             body = kept | link.get("body", body or {}) if link.get("method") == "POST" else None
         raise ServiceError(f"{web.host_of(url)} never stops paging. Use another catalogue.")
+
+
+def _coarse_box(area: Area) -> list[float]:
+    """Rounded outward, so that neighbours share a search and no service learns the exact place."""
+    cuts = floor, floor, ceil, ceil
+    return [cut(20 * edge) / 20 for cut, edge in zip(cuts, area.degrees(), strict=True)]
 
 
 def catalogues_at(url: str, progress: Progress) -> list[Catalogue]:

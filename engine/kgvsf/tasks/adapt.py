@@ -100,7 +100,6 @@ def run(request: Adapt, delivery: Delivery, progress: Progress) -> None:
             if is_prithvi
             else " Later jobs on this area and imagery use it."
         )
-    if kept:
         card = base.card | {"adaptation": about}
         for name, content in model_files(network, card).items():
             delivery.stage(name).write_bytes(content)

@@ -19,7 +19,7 @@ def run(request: NextClearDate, delivery: Delivery, progress: Progress) -> None:
         cube = imagery.cube([(first, as_of)])
         if not len(cube.days):
             raise imagery.nothing_found(first, as_of)
-        period = int(cube.days[0]), as_of + request.horizon
+        period = int(cube.days[0]), day_number(request.period[1])
         outlook = load_outlook(request, cube.weather, centre_of(cube.grid), period, progress)
         # torch loads only now that the request has proved good.
         from kgvsf.tasks.clear.outputs import write_outputs

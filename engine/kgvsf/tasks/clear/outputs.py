@@ -136,20 +136,23 @@ def _write_raster(
 
 
 def _answer(prospect: Prospect, answers: dict[str, Any]) -> str:
-    horizon = prospect.request.horizon
+    request, (first, last) = prospect.request, prospect.request.period
+    is_trip = request.start or request.end
+    when = f"from {first} to {last}" if is_trip else f"within {request.horizon} days"
     if not prospect.passes:
-        return f"No pass is expected within {horizon} days."
+        return f"No pass is expected {when}."
     if not answers["likeliest_date"]:
         return (
-            f"No pass within {horizon} days covers {prospect.request.min_clear:.0%} of the "
+            f"No pass {when} covers {request.min_clear:.0%} of the "
             "area; the map gives the odds for each swath."
         )
     sure = (
         f"it is 90% sure by {answers['sure_by_date']}"
         if answers["sure_by_date"]
-        else f"the chance of one within {horizon} days is {answers['p_any_clear']:.0%}"
+        else f"the chance of one {when} is {answers['p_any_clear']:.0%}"
     )
-    return f"The next clear image is likeliest on {answers['likeliest_date']}; {sure}."
+    which = f"first clear image {when}" if is_trip else "next clear image"
+    return f"The {which} is likeliest on {answers['likeliest_date']}; {sure}."
 
 
 def _skill(backtest: Backtest) -> str:

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from kgvsf.days import iso
+from kgvsf.days import day_number, iso
 from kgvsf.device import choose_device
 from kgvsf.errors import NoImageryError
 from kgvsf.models import odds
@@ -93,9 +93,8 @@ def foresee(
     trees = load_model(odds.Odds, request.model, device)
     world = load_model(Lewm, request.model, device)
     forecaster = Forecaster(trees.network, world.network, past, outlook)
-    passes = coming_passes(
-        cube.acquisitions, coverage, place, outlook.as_of + 1, outlook.as_of + request.horizon
-    )
+    first, last = map(day_number, request.period)
+    passes = coming_passes(cube.acquisitions, coverage, place, outlook.as_of + 1, last)
 
     if forecaster.unseen_year:
         progress.warn(
@@ -111,6 +110,7 @@ def foresee(
         )
     backtest = forecaster.backtest()
     chances = forecaster.chances(np.array([coming.day for coming in passes]), backtest.weights)
-    return Prospect(
-        request, forecaster, backtest, passes, chances, {"odds": trees.digest, "lewm": world.digest}
-    )
+    # LeWM rolls out through the passes before a trip too, so they are dropped only now.
+    early = sum(coming.day < first for coming in passes)
+    models = {"odds": trees.digest, "lewm": world.digest}
+    return Prospect(request, forecaster, backtest, passes[early:], chances[early:], models)

@@ -1,0 +1,132 @@
+"""The layer, the tables and the report of a job's parcels."""
+
+import json
+from collections.abc import Mapping, Sequence
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+from kgvsf.days import day_number
+from kgvsf.jobs.parcel_results import Result, Row
+from kgvsf.outputs.chart import Chart, Marks
+from kgvsf.outputs.delivery import Delivery
+from kgvsf.outputs.report import Report, Table
+from kgvsf.outputs.styles import class_colours
+from kgvsf.outputs.vector_file import with_results, write_features
+from kgvsf.progress import Progress
+from kgvsf.sources.vectors import Features
+
+SHOWN_ROWS, SHOWN_CURVES, SHOWN_WARNINGS = 2000, 8, 20
+_RANKINGS = {
+    "observed": ("Observed change, steepest fall first", "Both dates were seen clear."),
+    "partly modelled": ("Partly modelled change", "Cloud hid part of each of these parcels."),
+    "modelled": ("Modelled change", "Estimates: no image of this day shows these parcels."),
+}
+Columns = Mapping[str, Sequence[Any]]
+
+
+def write_parcels(
+    parcels: Features,
+    results: Sequence[Result],
+    verdict: str,
+    delivery: Delivery,
+    progress: Progress,
+) -> None:
+    columns = _columns(parcels, [result.row for result in results])
+    layer = delivery.stage(".parcels.gpkg", "parcels")
+    write_features(layer, parcels.geometries, parcels.crs.to_wkt(), columns)
+    _write_table(columns, ".parcels.csv", "parcel_table", delivery)
+    if owners := [index for index, result in enumerate(results) for _ in result.dates]:
+        dated = _columns(parcels[owners], [row for result in results for row in result.dates])
+        _write_table(dated, ".parcels.dates.csv", "parcel_dates", delivery)
+
+    parts = delivery.results.get("parts", [])
+    mains = [Path(part) for part in parts] or [delivery.stage()]
+    facts = [json.loads(main.with_suffix(".json").read_text("utf-8")) for main in mains]
+    warnings = [*progress.warnings, *(warning for part in facts for warning in part["warnings"])]
+    note = (
+        "Each group of neighbours has its own rasters, backtest and report in "
+        f"{delivery.final('.parts').name}. The main raster is an overview of them."
+        if parts
+        else f"{facts[0]['verdict']} See {delivery.final('.html').name}."
+    )
+    report = Report(
+        "Parcels",
+        verdict,
+        [note],
+        list(dict.fromkeys(warnings))[:SHOWN_WARNINGS],
+        charts=_ndvi_curves(parcels, results),
+        tables=[*_rankings(columns, results), _passes_in_common(results)],
+        credits=list(dict.fromkeys(credit for part in facts for credit in part["credits"])),
+    )
+    if parts:
+        legend = {"legend": facts[0]["legend"]} if "legend" in facts[0] else {}
+        delivery.write_report(report, legend | {"parts": parts})
+    else:
+        delivery.stage(".parcels.html", "parcel_report").write_text(report.html(), "utf-8")
+
+
+def _columns(parcels: Features, rows: Sequence[Row]) -> Columns:
+    names = {name: None for row in rows for name in row}
+    ours = {name: [row.get(name) for row in rows] for name in names}
+    return with_results(parcels.columns, {"feature": parcels.ids} | ours)
+
+
+def _write_table(columns: Columns, ending: str, role: str, delivery: Delivery) -> None:
+    delivery.write_table(list(columns), zip(*columns.values(), strict=True), ending, role)
+
+
+def _steepest_first(results: Sequence[Result]) -> list[int]:
+    return sorted(range(len(results)), key=lambda index: results[index].row.get("ndvi_change", 0))
+
+
+def _rankings(columns: Columns, results: Sequence[Result]) -> list[Table]:
+    """Failures first; what was seen to fall is never ranked among what is only estimated to."""
+    kinds = {"failed": ("No result", ""), **_RANKINGS, "other": ("Results", "")}
+    rows: dict[str, list[list[Any]]] = {kind: [] for kind in kinds}
+    for index in _steepest_first(results):
+        row = results[index].row
+        kind = row.get("change_is", "other") if row["status"] == "done" else "failed"
+        rows[kind].append(
+            ["" if cells[index] is None else cells[index] for cells in columns.values()]
+        )
+    return [
+        Table(title, list(columns), rows[kind][:SHOWN_ROWS], note)
+        for kind, (title, note) in kinds.items()
+    ]
+
+
+def _ndvi_curves(parcels: Features, results: Sequence[Result]) -> list[Chart]:
+    curves = {
+        index: [row for row in results[index].dates if "ndvi" in row]
+        for index in _steepest_first(results)
+    }
+    shown = [index for index, rows in curves.items() if rows][:SHOWN_CURVES]
+    marks = [
+        Marks(
+            f"Feature {parcels.ids[index]}",
+            colour,
+            "line",
+            [day_number(date.fromisoformat(row["date"])) for row in curves[index]],
+            [row["ndvi"] for row in curves[index]],
+        )
+        for index, colour in zip(shown, class_colours(len(shown)), strict=True)
+    ]
+    return [Chart("NDVI of the parcels that fell most, modelled dates included", marks)] * bool(
+        marks
+    )
+
+
+def _passes_in_common(results: Sequence[Result]) -> Table:
+    chances: dict[str, dict[int, float]] = {}
+    for site, result in enumerate(results):
+        for row in result.dates:
+            if row.get("p_clear"):
+                on_day = chances.setdefault(row["date"], {})
+                on_day[site] = max(row["p_clear"], on_day.get(site, 0))
+    rows = [
+        [day, len(sites), f"{min(sites.values()):.0%}", f"{sum(sites.values()):.1f}"]
+        for day, sites in sorted(chances.items())
+    ]
+    header = ["Date", "Sites with a pass", "Lowest chance among them", "Expected clear sites"]
+    return Table("All sites together", header, rows)
