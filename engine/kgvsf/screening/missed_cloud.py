@@ -36,8 +36,8 @@ class _Evidence(NamedTuple):
 
     veil: Tensor
     shadow: Tensor
-    glare: Tensor  # counts only at a cloud's edge, where bands are displaced and hide the haze
     faint: Tensor  # haze and lost detail together; counts only among missed clouds
+    glaring: Tensor  # counts only at a cloud's edge, where displaced bands hide the haze
     flooded: Tensor  # water could explain it
     frosted: Tensor  # thin snow could
 
@@ -96,15 +96,16 @@ def screen(counts: Tensor, has_band: Tensor, sky: Tensor, days: Tensor) -> Tenso
         found = _Evidence(*(torch.cat(part, 1) for part in zip(*parts, strict=True)))
         shadow = torch.where(near_cloud, found.shadow, found.shadow / LONE_SHADOW_DOUBT)
         evidence = torch.maximum(found.veil, shadow)
-        evidence = torch.where(cloud_edge, torch.maximum(evidence, found.glare), evidence)
+        evidence = torch.where(cloud_edge & found.glaring, evidence.clamp_min(1.1), evidence)
         snow = snow | (found.frosted & dilate(snow, 4))
         ground = seen & ~snow & ~dilate(found.flooded & seen, 1)
         evidence *= ground
         rejected = _grow(evidence, certain, cloud_bank, seen) & ~snow
-    rejected |= _between_missed_clouds(rejected, found.faint, ground)
+    sure = rejected & seen & ((evidence > 1) | certain)
+    rejected |= _between_missed_clouds(rejected, sure, found.faint, ground)
     # The displaced bands at a cloud's edge leave specks of any colour, even that of snow.
     enclosed = masked_mean((rejected | cloud_bank).float(), seen | cloud_bank, 4) > 0.6
-    rejected |= enclosed & dilate(rejected & seen, 3)
+    rejected |= enclosed & dilate(sure, 3)
 
     # A cell that lost every date to its surroundings gets its least suspect one back.
     suspicion = torch.where(seen & ~certain, evidence, torch.inf)
@@ -212,11 +213,11 @@ def _evidence(traits: Tensor, trusted: Tensor, days: Tensor, has_band: Tensor) -
     # Over weeks the sun sinks, and the shadows of trees and hills grow.
     shadow = shadow / (doubt * (1 + (torch.minimum(age, wait).clamp(10, 50) - 10) / 40))
     frosted = (rise[:, _BLUE] > 0.01) & (rise[:, _LOG_SWIR] < rise[:, _LOG_RED] / 3)
-    glare = torch.minimum(rise[:, _LOG_GREEN], rise[:, _LOG_RED]) / GLARE_RISE
+    glaring = torch.minimum(rise[:, _LOG_GREEN], rise[:, _LOG_RED]) > GLARE_RISE
     usual_texture = torch.fmin(before[:, _TEXTURE], after[:, _TEXTURE])
     duller = (usual_texture - traits[:, _TEXTURE]).nan_to_num() / TEXTURE_DROP
     faint = haze.clamp_min(0) + duller.clamp_min(0)
-    return _Evidence(veil, shadow, glare, faint, flooded, frosted & has_band[SWIR1])
+    return _Evidence(veil, shadow, faint, glaring, flooded, frosted & has_band[SWIR1])
 
 
 def _grow(evidence: Tensor, certain: Tensor, cloud_bank: Tensor, seen: Tensor) -> Tensor:
@@ -228,8 +229,8 @@ def _grow(evidence: Tensor, certain: Tensor, cloud_bank: Tensor, seen: Tensor) -
     return dilate(rejected, 1) | (widespread & (evidence > -FRINGE))
 
 
-def _between_missed_clouds(rejected: Tensor, faint: Tensor, ground: Tensor) -> Tensor:
+def _between_missed_clouds(rejected: Tensor, sure: Tensor, faint: Tensor, ground: Tensor) -> Tensor:
     """Where the mask failed all around, what is left is rarely clear."""
-    missed = masked_mean(rejected.float(), ground, SKY_CELLS)
+    missed, surely = (masked_mean(cells.float(), ground, SKY_CELLS) for cells in (rejected, sure))
     veiled = masked_mean(faint, ground & ~rejected, SKY_CELLS // 2) > FRINGE
-    return ground & ((missed > 0.5) | ((missed > 0.1) & veiled))
+    return ground & (surely > 0.03) & ((missed > 0.5) | ((missed > 0.1) & veiled))
