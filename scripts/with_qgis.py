@@ -11,14 +11,14 @@ PREFIX = Path(__file__).parent.parent / ".qgis"
 HEADLESS = {"QT_QPA_PLATFORM": "offscreen"}
 
 
-def is_recent(program: str | Path | None) -> bool:
+def is_recent(program: str | Path | None, least: tuple[int, int] = (3, 40)) -> bool:
     if not program or not Path(program).exists():
         return False
     answer = subprocess.run(
         [program, "--version"], env=os.environ | HEADLESS, capture_output=True, text=True
     )
     version = re.search(r"QGIS (\d+)\.(\d+)", answer.stdout)
-    return bool(version and (int(version[1]), int(version[2])) >= (3, 40))
+    return bool(version and (int(version[1]), int(version[2])) >= least)
 
 
 def install() -> None:

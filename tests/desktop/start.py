@@ -3,6 +3,7 @@
 import contextlib
 import os
 import sys
+import traceback
 from pathlib import Path
 
 from qgis.PyQt.QtCore import QT_VERSION_STR, QTimer
@@ -33,6 +34,8 @@ def run_tests():
             status = pytest.main(
                 [*options, "-c", os.devnull, "--capture=sys", "--tb=short", folder]
             )
+    except BaseException:
+        traceback.print_exc(file=sys.__stderr__)
     finally:
         os._exit(status)
 
