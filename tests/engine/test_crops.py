@@ -4,16 +4,19 @@ from pathlib import Path
 import numpy as np
 import pyogrio
 import pytest
+import rasterio
 import shapely
 import torch
 from pyproj import Transformer
+from rasterio.features import shapes
+from shapely.geometry import shape
 
 from kgvsf import InputError
 from kgvsf.models import spear
 from kgvsf.models.store import load_model
 from kgvsf.tasks.crops.hectares import adjusted_areas
 from tests.support import landscape
-from tests.support.files import box_of, facts, layer, pixels, rows
+from tests.support.files import SHARED, box_of, facts, layer, needs_shared, pixels, rows
 from tests.support.scenes import Product, encode
 
 GRID = landscape.grid(168, west=500_160, north=5_600_160)  # seven fields by seven
@@ -252,3 +255,25 @@ def test_field_regression_predicts_parcels_with_no_record_even_in_season(run, cu
     )
     assert abs(days - PEAKS[:9]).mean() < 3
     assert facts(result)["backtest"]["mae"] < 0.2 * facts(result)["backtest"]["baseline_mae"]
+
+
+@needs_shared
+def test_an_unlabelled_village_is_unknown_and_the_declared_fields_are_not(run):
+    labels = SHARED / "data/labels/belgium-flanders-a.tif"
+    with rasterio.open(labels) as raster:
+        crop, cover = raster.read()
+        fields = [
+            (shape(outline), code)
+            for outline, code in shapes(crop.astype(np.int32), transform=raster.transform)
+            if code in (1200, 2130, 5100, 7900, 9120) and shape(outline).area > 1500
+        ]
+    result = run(
+        "crop-map",
+        imagery=SHARED / "data/cubes/belgium-flanders-a.nc",
+        labels=layer([outline for outline, _ in fields], crop=[code for _, code in fields]),
+        start="2018-03-01",
+        end="2018-10-31",
+    )
+    unknown = pixels(result["output"], "class") == 65_535
+    assert unknown[cover == 60].mean() > 0.7
+    assert unknown[cover == 11].mean() < 0.05

@@ -1,4 +1,6 @@
+import re
 from datetime import timedelta
+from pathlib import Path
 
 import netCDF4
 import numpy as np
@@ -204,3 +206,19 @@ def test_smap_files_are_read_at_the_right_cell(tmp_path):
             cells[811, 1928] = value  # just north-east of latitude and longitude 0
     days, values = read_smap(tmp_path, 0.04, 0.03).daily()
     assert (list(map(iso, days)), values.tolist()) == (["2021-06-01"], [pytest.approx(0.25)])
+
+
+def test_the_probe_that_dries_against_the_weather_is_listed_first(soil, tmp_path):
+    course, days = column(soil("plain.tif"), "soil_moisture")[:200], DAYS[-365:-165]
+    drying = course + 0.08 - 0.06 * (days > days[-8])
+    probes = table(
+        tmp_path / "probes.csv",
+        np.tile(days, 2),
+        soil_moisture=np.r_[course - 0.03, drying],
+        lon=np.repeat([3.001, 3.003], 200),
+        lat=np.full(400, 50.502),
+    )
+    report = Path(soil(probes=probes)["report"]).read_text()
+    listed = re.findall(r"<td>(3\.00\d)00, .*<td>([-+][\d.]+)</td></tr>", report)
+    assert [place for place, _ in listed] == ["3.003", "3.001"]
+    assert [float(departure) for _, departure in listed] == pytest.approx([-0.06, 0], abs=0.005)

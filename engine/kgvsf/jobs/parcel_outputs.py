@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from datetime import date
 from pathlib import Path
 from typing import Any
@@ -16,11 +17,14 @@ from kgvsf.outputs.vector_file import with_results, write_features
 from kgvsf.progress import Progress
 from kgvsf.sources.vectors import Features
 
-SHOWN_ROWS, SHOWN_CURVES, SHOWN_WARNINGS = 2000, 8, 20
+SHOWN_ROWS, SHOWN_ATTRIBUTES, SHOWN_CURVES, SHOWN_WARNINGS = 2000, 2, 8, 20
+_DETAILS = ("status", "message", "date", "change_is")  # left to the layer and the table
 _RANKINGS = {
+    "failed": ("No result", ""),
     "observed": ("Observed change, steepest fall first", "Both dates were seen clear."),
     "partly modelled": ("Partly modelled change", "Cloud hid part of each of these parcels."),
     "modelled": ("Modelled change", "Estimates: no image of this day shows these parcels."),
+    "other": ("Results", ""),
 }
 Columns = Mapping[str, Sequence[Any]]
 
@@ -56,7 +60,7 @@ def write_parcels(
         [note],
         list(dict.fromkeys(warnings))[:SHOWN_WARNINGS],
         charts=_ndvi_curves(parcels, results),
-        tables=[*_rankings(columns, results), _passes_in_common(results)],
+        tables=[*_rankings(parcels, results), _passes_in_common(results)],
         credits=list(dict.fromkeys(credit for part in facts for credit in part["credits"])),
     )
     if parts:
@@ -80,20 +84,25 @@ def _steepest_first(results: Sequence[Result]) -> list[int]:
     return sorted(range(len(results)), key=lambda index: results[index].row.get("ndvi_change", 0))
 
 
-def _rankings(columns: Columns, results: Sequence[Result]) -> list[Table]:
+def _rankings(parcels: Features, results: Sequence[Result]) -> list[Table]:
     """Failures first; what was seen to fall is never ranked among what is only estimated to."""
-    kinds = {"failed": ("No result", ""), **_RANKINGS, "other": ("Results", "")}
-    rows: dict[str, list[list[Any]]] = {kind: [] for kind in kinds}
+    named = replace(parcels, columns=dict(list(parcels.columns.items())[:SHOWN_ATTRIBUTES]))
+    members: dict[str, list[int]] = {kind: [] for kind in _RANKINGS}
     for index in _steepest_first(results):
         row = results[index].row
-        kind = row.get("change_is", "other") if row["status"] == "done" else "failed"
-        rows[kind].append(
-            ["" if cells[index] is None else cells[index] for cells in columns.values()]
+        members[row.get("change_is", "other") if row["status"] == "done" else "failed"].append(
+            index
         )
-    return [
-        Table(title, list(columns), rows[kind][:SHOWN_ROWS], note)
-        for kind, (title, note) in kinds.items()
-    ]
+    tables = []
+    for kind, (title, note) in _RANKINGS.items():
+        shown, omitted = members[kind][:SHOWN_ROWS], ("raster", *_DETAILS * (kind != "failed"))
+        columns = _columns(
+            named[shown],
+            [{n: v for n, v in results[i].row.items() if n not in omitted} for i in shown],
+        )
+        cells = [["" if cell is None else cell for cell in column] for column in columns.values()]
+        tables.append(Table(title, list(columns), list(zip(*cells, strict=True)), note))
+    return tables
 
 
 def _ndvi_curves(parcels: Features, results: Sequence[Result]) -> list[Chart]:

@@ -34,10 +34,12 @@ def read_weather_csv(path: Path, progress: Progress) -> Weather:
     listed = np.isin(raw.days, table.days)
     if not listed.all():
         progress.warn(f"{path.name} has no row for {_dates(raw.days[~listed])}.")
+    lacking: dict[str, list[str]] = {}
     for name in table.columns:
-        empty = listed & np.isnan(raw.columns.get(name, np.nan))
-        if empty.any():
-            progress.warn(f"{path.name} has no {name} for {_dates(raw.days[empty])}.")
+        if (empty := listed & np.isnan(raw.columns.get(name, np.nan))).any():
+            lacking.setdefault(_dates(raw.days[empty]), []).append(name)
+    for dates, names in lacking.items():
+        progress.warn(f"{path.name} has no {', '.join(names)} for {dates}.")
     columns = {name: _plausible(path, name, raw, progress) for name in raw.columns}
     return Weather.from_rows(raw.days, columns, (f"Weather from {path.name}",))
 

@@ -31,6 +31,7 @@ from kgvsf.tasks.soil import calibration, outputs
 from kgvsf.tasks.soil.calibration import Estimate
 from kgvsf.tasks.soil.imagery_heads import fit_heads
 from kgvsf.tasks.soil.outputs import Findings
+from kgvsf.tasks.soil.probe_check import probes_to_check
 from kgvsf.tasks.soil.scenery import area_embeddings, wetness_against_probes
 from kgvsf.tasks.soil.simulation import Simulation, simulate
 from kgvsf.tasks.soil.wetness import fit_trapezoid, write_wetness
@@ -139,6 +140,7 @@ def _estimate(
     if probes is None:
         return calibration.uncalibrated(simulation), calibration.UNCALIBRATED_FACTOR
     days, values = findings.readings = probes.daily()
+    findings.tables.append(probes_to_check(probes, simulation))
     test = calibration.backtest_probes(simulation, days, values)
     findings.verdict = (
         f"Calibrated on {len(days)} days of readings, which span too little to measure the error."

@@ -149,7 +149,7 @@ def _answer(prospect: Prospect, answers: dict[str, Any]) -> str:
     sure = (
         f"it is 90% sure by {answers['sure_by_date']}"
         if answers["sure_by_date"]
-        else f"the chance of one {when} is {answers['p_any_clear']:.0%}"
+        else f"the chance of one {'then' if is_trip else when} is {answers['p_any_clear']:.0%}"
     )
     which = f"first clear image {when}" if is_trip else "next clear image"
     return f"The {which} is likeliest on {answers['likeliest_date']}; {sure}."

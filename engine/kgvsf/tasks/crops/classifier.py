@@ -18,6 +18,7 @@ FOLDS = 5
 SHIPPED_SHARES = (0.9, 0.1, 0.0)
 # A pixel is unknown when this many times further from every label than labels are from each other.
 UNKNOWN_FACTOR = 1.6
+OTHER_COVER_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -69,8 +70,9 @@ def train(
         name: Space.fit(torch.cat([labelled[name], unlabelled[name]])) for name in FAMILIES[:2]
     }
     known = spaces["spectral"](labelled["spectral"])
-    reach = UNKNOWN_FACTOR * _usual_distance(known, labels)
-    familiar = torch.cdist(spaces["spectral"](unlabelled["spectral"]), known).amin(1) <= reach
+    remoteness = torch.cdist(spaces["spectral"](unlabelled["spectral"]), known).amin(1)
+    reach = _reach(known, labels, remoteness)
+    familiar = remoteness <= reach
     learners = {
         name: KernelLearner(space(labelled[name]), space(unlabelled[name][familiar]))
         for name, space in spaces.items()
@@ -126,16 +128,21 @@ def _folds(labels: Labels) -> np.ndarray:
     return (np.argsort(order) % FOLDS)[inverse]
 
 
-def _usual_distance(known: Tensor, labels: Labels) -> float:
-    """How far a label is, at most but for a few, from the nearest of its class in another place."""
-    comparable = (labels.classes[:, None] == labels.classes) & (
-        labels.groups[:, None] != labels.groups
-    )
+def _reach(known: Tensor, labels: Labels, remoteness: Tensor) -> float:
+    """How far from every label a pixel must be to be unknown, in units of the area's spread."""
     distance = torch.cdist(known, known).cpu().numpy()
-    nearest = np.where(comparable, distance, np.inf).min(1)
-    nearest = nearest[np.isfinite(nearest)]
-    # Distances are in units of the area's spread; a few alike labels must not make all else unknown.
-    return max(float(np.quantile(nearest, 0.9)) if len(nearest) >= 4 else 0.8, 0.5)
+    elsewhere = labels.groups[:, None] != labels.groups
+
+    def usual(comparable: np.ndarray) -> float:
+        nearest = np.where(comparable, distance, np.inf).min(1)
+        nearest = nearest[np.isfinite(nearest)]
+        return float(np.quantile(nearest, 0.9)) if len(nearest) >= 4 else 0.8
+
+    # A few alike labels must not make all else unknown.
+    wide = UNKNOWN_FACTOR * max(usual(elsewhere & (labels.classes[:, None] == labels.classes)), 0.5)
+    narrow = min(wide, max(0.9, usual(elsewhere)))
+    # Odd fields of the labelled crops are few. If many pixels are remote, they are other cover.
+    return narrow if (remoteness > narrow).float().mean() > OTHER_COVER_SHARE else wide
 
 
 def _weigh(
