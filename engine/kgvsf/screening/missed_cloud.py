@@ -124,6 +124,17 @@ def screen_points(counts: Tensor, has_band: Tensor, seen: Tensor, days: Tensor) 
     return usable & ((torch.maximum(found.veil, found.shadow) < 1.5) | found.flooded)
 
 
+def among_missed_cloud(delivered: Tensor, screened: Tensor) -> Tensor:
+    """Ground of one (y, x) date that lies under or near cloud which its mask did not even touch.
+
+    Such cloud thins out slowly, so what passed beside it is no model of a clear sky.
+    """
+    offered, masked = delivered <= Sky.SNOW, delivered == Sky.CLOUD
+    is_fringe = masked_mean(masked.float(), offered | masked, 10) > 0.02
+    missed = offered & (screened == Sky.CLOUD) & ~is_fringe
+    return offered & (masked_mean(missed.float(), offered, 16) > 0.15)
+
+
 def _traits(cells: Tensor, smooth: Tensor, seen: Tensor, has_band: Tensor) -> Tensor:
     """What the tests compare, as (time, trait, y, x)."""
     haze = smooth[:, BLUE] - SOIL_LINE * smooth[:, RED]

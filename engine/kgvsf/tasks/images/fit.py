@@ -14,11 +14,12 @@ from kgvsf.backtest.trials import Trials, weather_input
 from kgvsf.bands import REFLECTANCE_SCALE, Sky, ndvi_of, slot_of
 from kgvsf.models import join as joining
 from kgvsf.models.estimator import Estimates, Estimator
-from kgvsf.models.filters import dilate, masked_mean
+from kgvsf.models.filters import dilate
 from kgvsf.models.image_model import ImageModel
 from kgvsf.models.series import Pixels, Series
 from kgvsf.models.store import StoredModel
 from kgvsf.progress import Progress
+from kgvsf.screening.missed_cloud import among_missed_cloud
 from kgvsf.screening.stack import Stack, surroundings
 from kgvsf.sources.cube import Window, within
 from kgvsf.sources.outlook import Outlook
@@ -26,8 +27,6 @@ from kgvsf.sources.weather import Weather
 from kgvsf.tasks.images.plan import BACKTEST_BLOCKS, Plan
 
 JOIN_BLOCKS = 10
-# Missed cloud thins out over this many pixels. If little lies beyond, the whole date is suspect.
-VEIL_REACH, LEAST_TRUSTED_SHARE = 16, 0.3
 ENOUGH_TRIALS = 6
 CHANGE_DAYS = 5
 MAX_VALUE = np.iinfo(np.uint16).max
@@ -213,17 +212,13 @@ class ImageFit:
         if not blocks:
             return None
         delivered = Stack.read_sample(survey, self.plan.dates, blocks, self.device)
-        sample, offered = delivered.screened(), self._observed(delivered, Sky.UNKNOWN)
-        # Where there is no mask, screening finds all cloud, and its doing so is no warning.
-        missed = self._observed(delivered) & ~self._observed(sample)
+        sample = delivered.screened()
+        sky, masked = sample.sky[self._target], delivered.sky[self._target]
         # Learning from hazy ground would paint the haze back into the fill.
-        sample.sky[self._target, masked_mean(missed.float(), offered, VEIL_REACH) > 0.15] = (
-            Sky.CLOUD
-        )
-        fewest = max(
-            joining.MIN_PIXELS, LEAST_TRUSTED_SHARE * self._observed(delivered).sum().item()
-        )
-        return sample if self._observed(sample).sum() >= fewest else None
+        doubted = among_missed_cloud(masked, sky)
+        sky[doubted] = Sky.CLOUD
+        trusted = (sky <= Sky.SNOW).sum()
+        return sample if trusted >= joining.MIN_PIXELS and trusted > doubted.sum() else None
 
     def _fit_join(self, sample: Stack) -> joining.Join | None:
         series = sample.series(self.plan.day, without=self._target)
