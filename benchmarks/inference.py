@@ -6,10 +6,10 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
+from kgvsf.days import WEATHER_DAYS
 from kgvsf.models.anchor import temporal_anchor
 from kgvsf.models.estimator import Estimator
 from kgvsf.models.image_model import ImageModel, context_at
-from kgvsf.models.kgvsf import WEATHER_DAYS
 from kgvsf.models.series import Pixels
 from kgvsf.models.store import load_model
 from kgvsf.screening.stack import Stack

@@ -15,8 +15,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score
 
 from kgvsf.bands import BANDS, REFLECTANCE_SCALE
+from kgvsf.days import WEATHER_BEFORE
 from kgvsf.models.image_model import ImageModel
-from kgvsf.models.kgvsf import PRESETS, WEATHER_BEFORE, masked_mse, to_patches
+from kgvsf.models.kgvsf import PRESETS, masked_mse, to_patches
 from kgvsf.models.series import Series
 from kgvsf.models.store import load_model
 from kgvsf.progress import Progress

@@ -2,6 +2,7 @@
 
 import argparse
 import ctypes
+import gc
 import json
 import os
 import platform
@@ -63,6 +64,7 @@ def console() -> None:
     """The installed program. It skips unloading torch, which takes a noticeable part of a job."""
     if platform.libc_ver()[0] == "glibc":  # a heap for each thread would cost a fifth more memory
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+    gc.set_threshold(200_000)  # imports make many objects and no garbage
     status = main()
     sys.stdout.flush()
     sys.stderr.flush()

@@ -27,17 +27,26 @@ def best_without_each(errors: NDArray[np.floating], reluctance: NDArray[np.float
 
 def interval_factor(ratios: Sequence[NDArray[np.floating]], shipped: float) -> float:
     """What to multiply expected errors by, from each trial's ratios of real to expected error."""
-    if len(ratios) < MIN_TRIALS:
-        return shipped
-    levels = np.linspace(0.005, 0.995, 100)  # every trial weighs the same, whatever its size
-    measured = np.quantile([np.quantile(ratio, levels) for ratio in ratios], COVERAGE)
-    trust = len(ratios) / (len(ratios) + PRIOR_TRIALS)
-    return float(max(measured, 0.1) ** trust * shipped ** (1 - trust))
+    return _factor(_thinned(ratios), shipped)
 
 
 def coverage_without_each(ratios: Sequence[NDArray[np.floating]], shipped: float) -> list[float]:
     """How often each trial's interval held when the other trials sized it."""
+    thinned = _thinned(ratios)
     return [
-        float((ratio <= interval_factor([*ratios[:trial], *ratios[trial + 1 :]], shipped)).mean())
+        float((ratio <= _factor(np.delete(thinned, trial, 0), shipped)).mean())
         for trial, ratio in enumerate(ratios)
     ]
+
+
+def _thinned(ratios: Sequence[NDArray[np.floating]]) -> np.ndarray:
+    """(trial, quantile), so that every trial weighs the same whatever its size."""
+    levels = np.linspace(0.005, 0.995, 100)
+    return np.array([np.quantile(np.sort(ratio), levels) for ratio in ratios])
+
+
+def _factor(thinned: np.ndarray, shipped: float) -> float:
+    if len(thinned) < MIN_TRIALS:
+        return shipped
+    trust = len(thinned) / (len(thinned) + PRIOR_TRIALS)
+    return float(max(np.quantile(thinned, COVERAGE), 0.1) ** trust * shipped ** (1 - trust))

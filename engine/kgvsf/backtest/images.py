@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import product
 
 import numpy as np
@@ -126,7 +127,14 @@ def _scored(outcome: _Outcome) -> Tensor:
 def _errors(outcome: _Outcome, blends: list[Blend]) -> list[float]:
     rows = _scored(outcome)
     estimates = outcome.estimates[rows]
-    return [outcome.misses(estimates.blended(blend), rows).mean().item() for blend in blends]
+    bands = outcome.trial.series.has_band[0]
+    truth, has_season = outcome.truth[rows][:, bands], bool(estimates.has_season.any())
+
+    @cache
+    def error(blend: Blend) -> float:
+        return F.l1_loss(estimates.blended(blend)[:, bands], truth).item()
+
+    return [error(Blend(blend.network, blend.seasonal * has_season)) for blend in blends]
 
 
 def _score(outcome: _Outcome, blend: Blend) -> tuple[Score, np.ndarray]:

@@ -8,7 +8,8 @@ from torch import Tensor
 
 from kgvsf.bands import REFLECTANCE_SCALE, Sky
 from kgvsf.batching import in_parallel
-from kgvsf.models.kgvsf import WEATHER_BEFORE, WEATHER_DAYS, KgvsfConfig
+from kgvsf.days import WEATHER_BEFORE, WEATHER_DAYS
+from kgvsf.models.kgvsf import KgvsfConfig
 from kgvsf.models.series import Series
 from kgvsf.screening.stack import Stack
 from kgvsf.sources.outlook import Outlook

@@ -9,9 +9,11 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from kgvsf.bands import REFLECTANCE_SCALE
+from kgvsf.batching import CPU_PIXELS, in_parallel
+from kgvsf.days import WEATHER_BEFORE
 from kgvsf.models.anchor import NEVER
 from kgvsf.models.anchored_head import AnchoredHead
-from kgvsf.models.kgvsf import PATCH, WEATHER_BEFORE, Kgvsf, KgvsfConfig, to_patches
+from kgvsf.models.kgvsf import PATCH, Kgvsf, KgvsfConfig, in_patches, patch_values
 from kgvsf.models.layers import Network
 from kgvsf.models.series import Pixels, Series
 from kgvsf.sources.weather import Weather
@@ -54,12 +56,28 @@ class ImageModel(Network):
         usable = cut(series.usable)
         index = self._input_dates(usable.sum((1, 2)), (series.days - day[:, None])[item])
         index = index.new_tensor(dates).expand(len(item), -1) if dates else index
-        spread = index[:, None, None].expand(-1, side, side, -1)
-        counts = cut(series.counts).gather(3, spread[..., None].expand(-1, -1, -1, -1, 6))
-        patches, valid = to_patches(
-            counts / REFLECTANCE_SCALE, usable.gather(3, spread), series.has_band[item]
-        )
-        tokens = self.kgvsf.encode_images(patches, valid)
+        places = torch.arange(series.usable[..., 0].numel(), device=day.device)
+        places = in_patches(cut(places.view(series.usable.shape[:3]))[..., None])
+
+        def encode(views: slice) -> Tensor:
+            rows = places[views] * series.days.shape[1] + index[views, :, None, None]
+            counts = (
+                series.counts.flatten(0, 3).index_select(0, rows.flatten()).view(*rows.shape, 6)
+            )
+            shown = usable[views].gather(3, index[views, None, None].expand(-1, side, side, -1))
+            return self.kgvsf.encode_images(
+                *patch_values(
+                    counts / REFLECTANCE_SCALE, in_patches(shown), series.has_band[item[views]]
+                )
+            )
+
+        if self.training or not day.is_cpu:
+            tokens = encode(slice(None))
+        else:
+            step = max(1, 4 * CPU_PIXELS // side**2)
+            tokens = torch.cat(
+                in_parallel(encode, [slice(at, at + step) for at in range(0, len(item), step)])
+            )
         return Views(tokens, series.days[item].gather(1, index), item, layout)
 
     def context(self, views: Views, series: Series, day: Tensor, weather: Tensor) -> Tensor:

@@ -146,18 +146,19 @@ def _features(linear: Tensor, traits: Tensor, landmarks: Tensor) -> tuple[Tensor
 
 def _robust_ridge(features: Tensor, change: Tensor) -> tuple[Tensor, ...]:
     """Feature centre, weights, intercept and leave-one-out residuals, by reweighted least squares."""
-    x, y = features.cpu().double(), change.cpu().double()
+    x, y = features.cpu(), change.cpu()
     penalty = RIDGE * (len(x) + 3000) / 2 * torch.eye(x.shape[1])
-    trust = torch.ones(len(x), 1, dtype=x.dtype)
+    trust = torch.ones(len(x), 1)
     for _ in range(3):
-        centre, shift = (x * trust).mean(0), (y * trust).mean(0)
-        weighted = (x - centre) * trust
-        inverse = torch.linalg.inv(weighted.T @ (x - centre) + penalty)
-        weights = inverse @ (weighted.T @ (y - shift))
-        residual = y - shift - (x - centre) @ weights
+        centre, shift = (trust.T @ x)[0] / len(x), (y * trust).mean(0)
+        centred = x - centre
+        weighted = centred * trust
+        inverse = torch.linalg.inv((weighted.T @ centred).double() + penalty)
+        weights = (inverse @ (weighted.T @ (y - shift)).double()).float()
+        residual = y - shift - centred @ weights
         size = residual.abs().mean(1, keepdim=True) + 1e-9
         trust = 1 / (size / size.median()).clamp_min(1)
         trust /= trust.mean()
-    leverage = ((x - centre) @ inverse * weighted).sum(1, keepdim=True)
+    leverage = (centred @ inverse.float() * weighted).sum(1, keepdim=True)
     parts = centre, weights, shift, residual / (1 - leverage).clamp_min(0.1)
     return tuple(part.float().to(features.device) for part in parts)

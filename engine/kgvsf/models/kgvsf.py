@@ -13,8 +13,6 @@ from kgvsf.models.series import log_reflectance, season
 from kgvsf.models.weather_encoder import WeatherEncoder
 
 PATCH = 8
-# The weather that goes with a target day starts this many days before it.
-WEATHER_BEFORE, WEATHER_DAYS = 190, 220
 
 
 @dataclass(frozen=True)
@@ -45,15 +43,21 @@ PRESETS = {
 }  # fmt: skip
 
 
-def to_patches(reflectance: Tensor, usable: Tensor, has_band: Tensor) -> tuple[Tensor, Tensor]:
-    """Cut (batch, y, x, time, 6) images into (batch, time, patch, 384) values, and their validity."""
+def in_patches(images: Tensor) -> Tensor:
+    """(batch, y, x, time, ...) as (batch, time, patch, pixel, ...)."""
+    blocks = images.unflatten(2, (-1, PATCH)).unflatten(1, (-1, PATCH))
+    return blocks.permute(0, 5, 1, 3, 2, 4, *range(6, blocks.ndim)).flatten(4, 5).flatten(2, 3)
+
+
+def patch_values(reflectance: Tensor, usable: Tensor, has_band: Tensor) -> tuple[Tensor, Tensor]:
+    """The ViT's (batch, time, patch, 384) input and its validity, from pixels `in_patches`."""
     valid = usable[..., None] & has_band[:, None, None, None]
+    return log_reflectance(reflectance).mul_(valid).flatten(3), valid.flatten(3)
 
-    def cut(images: Tensor) -> Tensor:
-        blocks = images.unflatten(2, (-1, PATCH)).unflatten(1, (-1, PATCH))
-        return blocks.permute(0, 5, 1, 3, 2, 4, 6).flatten(4).flatten(2, 3)
 
-    return cut(log_reflectance(reflectance) * valid), cut(valid)
+def to_patches(reflectance: Tensor, usable: Tensor, has_band: Tensor) -> tuple[Tensor, Tensor]:
+    """The same from (batch, y, x, time, 6) images."""
+    return patch_values(in_patches(reflectance), in_patches(usable), has_band)
 
 
 def uniform_mask(times: int, patches: int, ratio: float) -> Tensor:

@@ -28,6 +28,7 @@ ONE_SIDED_DAYS, ONE_SIDED_DOUBT = 60, 1.7
 LONE_SHADOW_DOUBT = 1.25
 GLARE_RISE = 0.4  # of log green and log red, at the very edge of a cloud
 SKY_CELLS = 12  # the radius within which places share their sky
+_NO_TEXTURE = -5.0  # below any real value, so that nothing is found duller than it
 _HAZE, _BLUE, _TEXTURE, _LOG_GREEN, _LOG_RED, _LOG_NIR, _LOG_SWIR = range(7)
 
 
@@ -141,7 +142,7 @@ def _traits(cells: Tensor, smooth: Tensor, seen: Tensor, has_band: Tensor) -> Te
     detail = ((cells - smooth)[:, [RED, NIR]].abs() / (smooth[:, [RED, NIR]] + 0.05)).sum(1)
     texture = (masked_mean(detail, seen, 4) + 0.01).log()
     too_little_seen = masked_mean(seen.float(), torch.ones_like(seen[0]), 4) < 0.7
-    texture[too_little_seen] = torch.nan
+    texture.masked_fill_(too_little_seen, _NO_TEXTURE)
     logs = (smooth[:, [GREEN, RED, NIR, SWIR2 if has_band[SWIR2] else SWIR1]] + 0.01).log()
     return torch.cat([torch.stack([haze, smooth[:, BLUE], texture], 1), logs], 1)
 
@@ -162,8 +163,8 @@ def _ice_cloud(
     marks = torch.stack([white.float(), traits[:, _TEXTURE]], 1)
     (_, before, _), (_, after, _) = _both_sides(marks, seen, days)
     alone = (before[:, 0] == 0) & (after[:, 0] == 0)
-    detail_lost = torch.fmin(before, after)[:, 1] - traits[:, _TEXTURE] > TEXTURE_DROP / 2
-    featureless = detail_lost & (traits[:, _TEXTURE] < -3.5)
+    detail_lost = torch.minimum(before, after)[:, 1] - traits[:, _TEXTURE] > TEXTURE_DROP / 2
+    featureless = detail_lost & (traits[:, _TEXTURE] < -3.5) & (traits[:, _TEXTURE] > _NO_TEXTURE)
     amid_cloud = masked_mean(cloud_bank.float(), seen | cloud_bank, SKY_CELLS) > 0.4
     finer_than_snow = cells[:, SWIR1] > 0.1  # small crystals absorb less
     return white & alone & (featureless | (amid_cloud & finer_than_snow))
@@ -178,34 +179,44 @@ def _plain_cloud(traits: Tensor, seen: Tensor) -> Tensor:
 
 def _looking_back(traits: Tensor, trusted: Tensor, days: Tensor) -> tuple[Tensor, ...]:
     """Per date and cell: the median of the last three trusted values, the last one, its age."""
-    first = second = third = torch.full_like(traits[0], torch.nan)
-    last_day = torch.full_like(traits[0, 0], -torch.inf)
-    medians, lasts, ages = [], [], []
-    for values, good, day in zip(traits, trusted, days, strict=True):
+    first = second = third = torch.zeros_like(traits[0])
+    medians, lasts = torch.empty_like(traits), torch.empty_like(traits)
+    good = trusted.float()
+    has_three = (good.cumsum(0) - good >= 3).float()
+    for date, values in enumerate(traits):  # by weights of 0 or 1, far faster than by `where`
         median = third.clamp(torch.minimum(first, second), torch.maximum(first, second))
-        medians.append(torch.where(third.isnan(), first, median))
-        lasts.append(first)
-        ages.append(day - last_day)
-        third, second = torch.where(good, second, third), torch.where(good, first, second)
-        first, last_day = torch.where(good, values, first), torch.where(good, day, last_day)
-    return torch.stack(medians), torch.stack(lasts), torch.stack(ages)
+        torch.lerp(first, median, has_three[date], out=medians[date])
+        lasts[date] = first
+        third, second = third.lerp(second, good[date]), second.lerp(first, good[date])
+        first = first.lerp(values, good[date])
+    seen_on = torch.where(trusted, days[:, None, None].float(), -torch.inf).roll(1, 0)
+    seen_on[0] = -torch.inf
+    return medians, lasts, days[:, None, None] - seen_on.cummax(0).values
 
 
 def _both_sides(
     traits: Tensor, trusted: Tensor, days: Tensor
 ) -> tuple[tuple[Tensor, ...], tuple[Tensor, ...]]:
+    """A side with no trusted date takes the other's values; with neither, the date's own."""
+    before, last, age = _looking_back(traits, trusted, days)
     ahead = _looking_back(traits.flip(0), trusted.flip(0), -days.flip(0))
-    return _looking_back(traits, trusted, days), tuple(part.flip(0) for part in ahead)
+    after, following, wait = (part.flip(0) for part in ahead)
+    no_past, no_future = (gap.isinf().float()[:, None] for gap in (age, wait))
+    for past, future in ((before, after), (last, following)):
+        future.lerp_(past.lerp(traits, no_past), no_future)
+        past.lerp_(future, no_past)
+    return (before, last, age), (after, following, wait)
 
 
 def _evidence(traits: Tensor, trusted: Tensor, days: Tensor, has_band: Tensor) -> _Evidence:
     (before, last, age), (after, following, wait) = _both_sides(traits, trusted, days)
-    highest = torch.fmax(before, after)
-    lowest = torch.fmin(torch.fmin(before, last), torch.fmin(after, following))
-    rise, drop = (traits - highest).nan_to_num(), (lowest - traits).nan_to_num()
+    highest = torch.maximum(before, after)
+    lowest = before.minimum(last).minimum(after).minimum(following)
+    rise, drop = traits - highest, lowest - traits
+    has_texture = traits[:, _TEXTURE] > _NO_TEXTURE
 
     # The atmospheric correction is less steady over bright ground.
-    haze_limit = HAZE_RISE + 0.08 * highest[:, _BLUE].nan_to_num()
+    haze_limit = HAZE_RISE + 0.08 * highest[:, _BLUE]
     haze = torch.minimum(rise[:, _HAZE], rise[:, _BLUE]) / haze_limit
     haze = torch.where(rise[:, _LOG_SWIR] > 0.1, haze / 2, haze)  # as newly bared soil would
     # Harvest and fire also darken the NIR, but not the red and the SWIR with it.
@@ -214,7 +225,7 @@ def _evidence(traits: Tensor, trusted: Tensor, days: Tensor, has_band: Tensor) -
         shadow = torch.minimum(shadow, 0.5 + 2 * drop[:, _LOG_RED] / SHADOW_DROP)
     if has_band[SWIR1]:
         shadow = torch.minimum(shadow, 1.5 * drop[:, _LOG_SWIR] / SHADOW_DROP)
-    blur = drop[:, _TEXTURE] / TEXTURE_DROP
+    blur = drop[:, _TEXTURE] * has_texture / TEXTURE_DROP
 
     nir = traits[:, _LOG_NIR]
     flooded = (nir < traits[:, _LOG_GREEN]) & (nir < -2) & (drop[:, _LOG_GREEN] < 0.3)
@@ -225,8 +236,8 @@ def _evidence(traits: Tensor, trusted: Tensor, days: Tensor, has_band: Tensor) -
     shadow = shadow / (doubt * (1 + (torch.minimum(age, wait).clamp(10, 50) - 10) / 40))
     frosted = (rise[:, _BLUE] > 0.01) & (rise[:, _LOG_SWIR] < rise[:, _LOG_RED] / 3)
     glaring = torch.minimum(rise[:, _LOG_GREEN], rise[:, _LOG_RED]) > GLARE_RISE
-    usual_texture = torch.fmin(before[:, _TEXTURE], after[:, _TEXTURE])
-    duller = (usual_texture - traits[:, _TEXTURE]).nan_to_num() / TEXTURE_DROP
+    usual_texture = torch.minimum(before[:, _TEXTURE], after[:, _TEXTURE])
+    duller = (usual_texture - traits[:, _TEXTURE]) * has_texture / TEXTURE_DROP
     faint = haze.clamp_min(0) + duller.clamp_min(0)
     return _Evidence(veil, shadow, faint, glaring, flooded, frosted & has_band[SWIR1])
 

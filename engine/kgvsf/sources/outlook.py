@@ -1,5 +1,6 @@
 """The weather that a job may use: what was known on its `as_of`, and past years beyond that."""
 
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -49,6 +50,22 @@ class Outlook:
             ):
                 members.append(self.known.filled_from(past))
         return members or [self.known]
+
+
+def order_outlook(
+    request: Request,
+    own: Weather | None,
+    place: tuple[float, float],
+    period: Period,
+    progress: Progress,
+) -> Future[Outlook]:
+    """`load_outlook` in the background. What is wrong with a user's file is raised at once."""
+    pool = ThreadPoolExecutor(1)
+    ordered = pool.submit(load_outlook, request, own, place, period, progress)
+    pool.shutdown(wait=False)
+    if request.weather not in ("auto", "power"):
+        ordered.result()
+    return ordered
 
 
 @timed("weather")

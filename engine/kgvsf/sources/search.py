@@ -3,6 +3,8 @@
 import os
 from collections import Counter
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import shapely
@@ -26,7 +28,7 @@ EARTH_SEARCH = "https://earth-search.aws.element84.com/v1"
 PLANETARY_COMPUTER = "https://planetarycomputer.microsoft.com/api/stac/v1"
 # Earth Search's main collection is incomplete before 2020 and in 2022.
 _PATCHY: tuple[Period, ...] = ((0, 18261), (18993, 19357))
-THREADS = 32
+THREADS, SEARCHES_AT_ONCE = 32, 4
 GAP_DAYS = 11  # a satellite returns every ten
 
 
@@ -48,9 +50,9 @@ class Search:
     def cube(self, periods: Sequence[Period]) -> Cube:
         if self._latest and not any(self._unsearched(period) for period in periods):
             return self._latest
-        for period in self._progress.track(
-            "Searching", [p for w in periods for p in self._unsearched(w)]
-        ):
+        wanted = [part for period in periods for part in self._unsearched(period)]
+        self._ask_ahead(wanted)
+        for period in self._progress.track("Searching", wanted):
             self._found[period] = self._search(period)
         scenes = [scene for found in self._found.values() for scene in found]
         bands = usual_bands(scenes)
@@ -67,6 +69,17 @@ class Search:
             grid, bands or BANDS, complete, self._rasters, THREADS, self._progress
         )
         return self._latest
+
+    @timed("search")
+    def _ask_ahead(self, periods: Sequence[Period]) -> None:
+        """The first catalogue is asked for all periods at once, and remembers its answers."""
+        first = self._catalogues[0]
+        if len(periods) > 1 and first.url not in self._down:
+            with ThreadPoolExecutor(SEARCHES_AT_ONCE) as pool:
+                try:
+                    list(pool.map(partial(first.search, self._area), periods))
+                except ServiceError as error:
+                    self._down[first.url] = error
 
     def _unsearched(self, period: Period) -> list[Period]:
         parts, (first, last) = [], period

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from kgvsf.days import date_of, day_number, iso, today
+from kgvsf.days import Period, date_of, day_number, iso, today
 from kgvsf.errors import ServiceError
 from kgvsf.progress import Progress
 from kgvsf.sources import web
@@ -23,6 +23,7 @@ OPEN_METEO_CREDIT = "Weather data by Open-Meteo.com (CC BY 4.0)"
 POWER_CREDIT = "Weather data from the NASA POWER project"
 FORECAST_DAYS = 16  # today included
 SETTLED_DAYS = 10  # the reanalysis trails the present by five days
+YEARS_A_CALL = 6
 CACHE_BYTES = 500_000_000
 # Our name and the factor to our unit.
 OPEN_METEO_NAMES = {
@@ -97,17 +98,22 @@ class WeatherService:
 
     def _by_year(self, source: Callable[[int, int], Weather], first: int, last: int) -> Weather:
         """Whole calendar years, so that jobs share them. Only settled, complete ones are kept."""
-        weather, now = Weather(), day_number(today())
+        weather, now, wanted = Weather(), day_number(today()), list[list[Period]]()
+        key = f"{source.__name__} {self._for_soil} {self._cell(source)}"
         for start, end in _years(first, min(last, now)):
-            place = self._cell(source)
-            key = f"{source.__name__} {self._for_soil} {place} {start}"
-            if stored := self._cache.get(key):
-                year = Weather.from_rows(**json.loads(stored))
+            follows = wanted and wanted[-1][-1][1] == start - 1 and end < now - SETTLED_DAYS
+            if stored := self._cache.get(f"{key} {start}"):
+                weather = weather.filled_from(Weather.from_rows(**json.loads(stored)))
+            elif follows and len(wanted[-1]) < YEARS_A_CALL:
+                wanted[-1].append((start, end))
             else:
-                year = source(start, min(end, now))
-                if end < now - SETTLED_DAYS and _is_complete(year, start, end):
-                    self._cache.put(key, _serialised(year))
-            weather = weather.filled_from(year)
+                wanted.append([(start, end)])
+        for years in wanted:
+            answer = source(years[0][0], min(years[-1][1], now))
+            for start, end in years:
+                if end < now - SETTLED_DAYS and _is_complete(answer, start, end):
+                    self._cache.put(f"{key} {start}", _serialised(answer.between(start, end)))
+            weather = weather.filled_from(answer)
         return weather
 
     def _once(self, url: str, params: dict[str, Any], ask: Callable[..., Any]) -> Any:
@@ -149,9 +155,8 @@ class WeatherService:
             "wind_speed_unit": "ms",
             "timezone": "GMT",
         }  # fmt: skip
-        if (
-            self._for_soil
-        ):  # thirty years of all variables would exceed the service's limit a minute
+        # Thirty years of all variables would exceed the service's limit a minute.
+        if self._for_soil:
             soil = [*_REFERENCE] * ("models" in extra)
             params["daily"] = ",".join(
                 [*(n for n in OPEN_METEO_NAMES if OPEN_METEO_NAMES[n][0] in _SOIL_NEEDS), *soil]

@@ -10,12 +10,11 @@ from torch import Tensor
 from kgvsf.backtest.choice import MIN_TRIALS
 from kgvsf.backtest.images import Score, backtest_images
 from kgvsf.backtest.trials import Gap, Trials
-from kgvsf.days import MAX_DATES, day_number, iso, years_before
+from kgvsf.days import MAX_DATES, WEATHER_BEFORE, day_number, iso, years_before
 from kgvsf.device import choose_device
 from kgvsf.errors import NoImageryError
 from kgvsf.home import adapted_folder
 from kgvsf.models.image_model import ImageModel
-from kgvsf.models.kgvsf import WEATHER_BEFORE
 from kgvsf.models.prithvi import SIDE, Prithvi
 from kgvsf.models.store import StoredModel, load_model, model_files, save_model
 from kgvsf.outputs.credits import data_credits

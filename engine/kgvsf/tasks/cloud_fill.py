@@ -9,7 +9,7 @@ from kgvsf.outputs.delivery import Delivery
 from kgvsf.progress import Progress
 from kgvsf.request import CloudFill
 from kgvsf.sources.imagery import Imagery
-from kgvsf.tasks.images.plan import Plan, plan_request
+from kgvsf.tasks.images.plan import Plan, order_weather, plan_request
 from kgvsf.timing import timed
 
 
@@ -25,6 +25,7 @@ def _fill(
     delivery: Delivery,
     progress: Progress,
 ) -> None:
+    weather = order_weather(request, plans, progress)
     plans[0].prefetch()
     with timed("start-up"):  # torch loads only now that the request has proved good
         from kgvsf.outputs.styles import SOURCE, band_style, image_style
@@ -32,7 +33,10 @@ def _fill(
         from kgvsf.tasks.images.fitter import Fitter
         from kgvsf.tasks.images.layers import ndvi_layer, wants_ndvi, write_image
 
-    fitter, is_series = Fitter(request, imagery, plans, progress), request.date is None
+    fitter, is_series = (
+        Fitter(request, imagery, timed("weather")(weather.result)(), progress),
+        request.date is None,
+    )
     periods = [(plan.day, plan.day + request.step - 1) for plan in plans]
     summaries, index = [], None
     with ExitStack() as files:

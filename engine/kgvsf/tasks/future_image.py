@@ -11,7 +11,7 @@ from kgvsf.progress import Progress
 from kgvsf.request import FutureImage
 from kgvsf.sources.imagery import Imagery
 from kgvsf.sources.scenario import Scenario
-from kgvsf.tasks.images.plan import Plan, plan_request
+from kgvsf.tasks.images.plan import Plan, order_weather, plan_request
 from kgvsf.timing import timed
 
 
@@ -30,6 +30,7 @@ def _forecast(
     delivery: Delivery,
     progress: Progress,
 ) -> None:
+    weather = order_weather(request, [plan], progress, scenario.first_day if scenario else None)
     plan.prefetch()
     with timed("start-up"):  # torch loads only now that the request has proved good
         from kgvsf.backtest.weather_skill import weather_skill
@@ -37,9 +38,7 @@ def _forecast(
         from kgvsf.tasks.images.fitter import Fitter
         from kgvsf.tasks.images.layers import ndvi_layer, wants_ndvi, write_image
 
-    fitter = Fitter(
-        request, imagery, [plan], progress, since=scenario.first_day if scenario else None
-    )
+    fitter = Fitter(request, imagery, timed("weather")(weather.result)(), progress)
     members = scenario.members(fitter.outlook) if scenario else None
     fit = fitter.fit(plan)
     title, notes = f"Forecast for {request.date}, made as of {request.as_of}", []

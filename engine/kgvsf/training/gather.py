@@ -10,9 +10,8 @@ import numpy as np
 import shapely
 import torch
 
-from kgvsf.days import day_number
+from kgvsf.days import WEATHER_BEFORE, day_number
 from kgvsf.errors import InputError, ServiceError
-from kgvsf.models.kgvsf import WEATHER_BEFORE
 from kgvsf.progress import Progress
 from kgvsf.request import parse_request
 from kgvsf.screening.stack import Stack

@@ -10,8 +10,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from kgvsf.bands import REFLECTANCE_SCALE, SWIR1, SWIR2
+from kgvsf.days import WEATHER_BEFORE, WEATHER_DAYS
 from kgvsf.errors import InputError
-from kgvsf.models.kgvsf import PATCH, WEATHER_BEFORE, WEATHER_DAYS, KgvsfConfig
+from kgvsf.models.kgvsf import PATCH, KgvsfConfig
 from kgvsf.models.series import Pixels, Series
 from kgvsf.training.corpus import Site, Source, weighted_sites
 

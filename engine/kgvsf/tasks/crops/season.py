@@ -11,12 +11,11 @@ from torch import Tensor
 
 from kgvsf.bands import GREEN, NIR, RED, SWIR1, SWIR2, Sky
 from kgvsf.batching import in_parallel
-from kgvsf.days import MAX_DATES, day_number, iso
+from kgvsf.days import MAX_DATES, WEATHER_BEFORE, day_number, iso
 from kgvsf.errors import InputError, NoImageryError
 from kgvsf.models import spear
 from kgvsf.models.anchor import krige, quick_course
 from kgvsf.models.image_model import ImageModel, context_at
-from kgvsf.models.kgvsf import WEATHER_BEFORE
 from kgvsf.models.series import Pixels, Series, log_reflectance
 from kgvsf.models.store import load_model, model_files
 from kgvsf.outputs.credits import data_credits

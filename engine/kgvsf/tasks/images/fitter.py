@@ -1,18 +1,14 @@
 """The device, model and weather that the images of one request share."""
 
-from collections.abc import Sequence
-
-from kgvsf.days import day_number, years_before
+from kgvsf.days import day_number
 from kgvsf.device import choose_device
 from kgvsf.errors import InputError
 from kgvsf.models.image_model import ImageModel
-from kgvsf.models.kgvsf import WEATHER_BEFORE, WEATHER_DAYS
 from kgvsf.models.store import load_model
 from kgvsf.progress import Progress
 from kgvsf.request import ImageRequest
-from kgvsf.sources.cube import centre_of
 from kgvsf.sources.imagery import Imagery
-from kgvsf.sources.outlook import ENSEMBLE_YEARS, load_outlook
+from kgvsf.sources.outlook import Outlook
 from kgvsf.tasks.images.adapted import choose_model
 from kgvsf.tasks.images.fit import ImageFit
 from kgvsf.tasks.images.plan import Plan
@@ -24,18 +20,11 @@ class Fitter:
         self,
         request: ImageRequest,
         imagery: Imagery,
-        plans: Sequence[Plan],
+        outlook: Outlook,
         progress: Progress,
-        since: int | None = None,
     ) -> None:
-        """Weather is loaded for `plans`, and from the day `since` if that is earlier."""
         self._request, self._imagery, self._progress = request, imagery, progress
-        days = [int(day) for p in plans for day in (*p.survey.cube.days[p.dates], p.day)]
-        first = min(*days, since or days[0]) - WEATHER_BEFORE
-        if plans[0].lead:
-            first = min(first, years_before(plans[0].day - plans[0].lead, ENSEMBLE_YEARS))
-        cube, period = plans[0].survey.cube, (first, max(days) + WEATHER_DAYS - WEATHER_BEFORE)
-        self.outlook = load_outlook(request, cube.weather, centre_of(cube.grid), period, progress)
+        self.outlook = outlook
         self._device = choose_device(request.device, progress)
 
     def fit(self, plan: Plan) -> ImageFit:

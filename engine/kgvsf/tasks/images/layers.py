@@ -25,7 +25,7 @@ from kgvsf.sources.imagery import Imagery
 from kgvsf.sources.weather import Weather
 from kgvsf.tasks.images.fit import Chip, ImageFit, Source
 from kgvsf.tasks.images.fitter import Fitter
-from kgvsf.tasks.images.plan import plan_request
+from kgvsf.tasks.images.plan import order_weather, plan_request
 
 
 @dataclass
@@ -183,7 +183,8 @@ def _refitted(
 ) -> Iterator[Callable[[Window], list[Chip]]]:
     with Imagery(request, progress := Progress()) as imagery:
         plans = plan_request(request, imagery)
-        fit = Fitter(request, imagery, plans, progress).fit(
+        outlook = order_weather(request, plans, progress).result()
+        fit = Fitter(request, imagery, outlook, progress).fit(
             next(plan for plan in plans if plan.day == day)
         )
         yield lambda window: fit.predict(window, ensembles)

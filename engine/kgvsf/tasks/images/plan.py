@@ -1,15 +1,26 @@
 """Choose the dates from which to estimate a day. Only masks are read for this."""
 
 from collections.abc import Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass
 
 import numpy as np
 
-from kgvsf.days import MAX_DATES, Period, day_number, iso, years_before
+from kgvsf.days import (
+    MAX_DATES,
+    WEATHER_BEFORE,
+    WEATHER_DAYS,
+    Period,
+    day_number,
+    iso,
+    years_before,
+)
 from kgvsf.errors import InputError, NoImageryError
+from kgvsf.progress import Progress
 from kgvsf.request import FutureImage, ImageRequest
-from kgvsf.sources.cube import Window
+from kgvsf.sources.cube import Window, centre_of
 from kgvsf.sources.imagery import Imagery
+from kgvsf.sources.outlook import ENSEMBLE_YEARS, Outlook, order_outlook
 from kgvsf.sources.survey import GOOD_SHARE, Survey
 
 NEAR_DAYS, FAR_DAYS = 75, 400
@@ -57,6 +68,18 @@ def plan_request(request: ImageRequest, imagery: Imagery) -> list[Plan]:
         return [plan_forecast(imagery, days[0], day_number(request.as_of))]
     imagery.cube([(days[0] - NEAR_DAYS, days[-1] + NEAR_DAYS)])  # one search for all days
     return [plan_fill(imagery, day) for day in days]
+
+
+def order_weather(
+    request: ImageRequest, plans: Sequence[Plan], progress: Progress, since: int | None = None
+) -> Future[Outlook]:
+    """For `plans`, and from the day `since` if that is earlier. It arrives while torch loads."""
+    days = [int(day) for p in plans for day in (*p.survey.cube.days[p.dates], p.day)]
+    first = min(*days, since or days[0]) - WEATHER_BEFORE
+    if plans[0].lead:
+        first = min(first, years_before(plans[0].day - plans[0].lead, ENSEMBLE_YEARS))
+    cube, period = plans[0].survey.cube, (first, max(days) + WEATHER_DAYS - WEATHER_BEFORE)
+    return order_outlook(request, cube.weather, centre_of(cube.grid), period, progress)
 
 
 def plan_fill(imagery: Imagery, day: int) -> Plan:

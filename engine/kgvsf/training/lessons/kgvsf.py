@@ -8,9 +8,10 @@ import torch
 from torch import Tensor
 
 from kgvsf.bands import REFLECTANCE_SCALE
+from kgvsf.days import WEATHER_BEFORE
 from kgvsf.models.anchor import temporal_anchor
 from kgvsf.models.image_model import ImageModel, context_at
-from kgvsf.models.kgvsf import PRESETS, WEATHER_BEFORE, masked_mse, to_patches, uniform_mask
+from kgvsf.models.kgvsf import PRESETS, masked_mse, to_patches, uniform_mask
 from kgvsf.training.pretrain import Budget, Lesson, Run
 from kgvsf.training.samples import Batch, Sampler
 
