@@ -14,7 +14,7 @@ from tests.support.scenes import Product, encode
 from tests.support.services import Services
 
 LATENCY, BYTES_A_SECOND = 0.08, 25e6
-TILE = landscape.grid(3072)
+SIDE = 3072  # of the generated scenes; larger ones repeat them
 TARGET = date(2021, 6, 10)
 OPTIONS = {"compress": "deflate", "predictor": 2, "overviews": "none"}
 
@@ -27,14 +27,18 @@ def cog(product: Product, layer: str, folder: Path) -> bytes:
     """Passes of one month share their files, with noise so that they compress as real ones do."""
     sky = "overcast" if product.cloud is True else "patchy" if product.cloud else "clear"
     month = 6 if sky == "overcast" else min(max(product.day.month, 4), 8)
-    path = folder / f"{sky}-{month}-{layer}.tif"
+    path = folder / f"{sky}-{month}-{layer}-{product.grid.width}.tif"
     if not path.exists():
-        box, values = replace(product, day=date(2021, month, 10)).values(layer)
+        box, values = replace(product, day=date(2021, month, 10), grid=landscape.grid(SIDE)).values(
+            layer
+        )
         if layer != "SCL":
             values = values + np.random.default_rng(month).normal(0, 45, values.shape).astype(
                 np.int16
             )
-        block = 1024 if box.width == TILE.width else 512
+        block, repeats = 1024 * box.width // SIDE, product.grid.width // SIDE
+        box = landscape.grid(repeats * box.width, pixel=box.resolution.x)
+        values = np.tile(values, (repeats, repeats))
         path.write_bytes(
             encode(
                 box,
@@ -46,12 +50,13 @@ def cog(product: Product, layer: str, folder: Path) -> bytes:
     return path.read_bytes()
 
 
-def main(folder: Path) -> None:
+def main(folder: Path, repeats: int) -> None:
     """Prints its address; then the bytes served so far for every line read."""
+    tile = landscape.grid(repeats * SIDE)
     services, lock, free_at, files = Services(), threading.Lock(), [0.0], {}
     for number, day in enumerate(landscape.dates("2020-05-06", 110)):
         product = Product(
-            day, TILE, cloud=patchy if day == TARGET else number % 2 == 1, platform="AB"[number % 2]
+            day, tile, cloud=patchy if day == TARGET else number % 2 == 1, platform="AB"[number % 2]
         )
         services.earth_search.append(product)
         for layer in product.layers:
@@ -69,7 +74,7 @@ def main(folder: Path) -> None:
             stream.write(part)
 
     def complete(item: dict) -> dict:
-        footprint = TILE.geographic_extent
+        footprint = tile.geographic_extent
         extensions = [
             f"https://stac-extensions.github.io/{name}/v1.1.0/schema.json"
             for name in ("projection", "raster")
@@ -91,4 +96,4 @@ def main(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), int(sys.argv[2]))

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import math
 import os
 import shutil
 import subprocess
@@ -14,7 +15,7 @@ from pathlib import Path
 
 import shapely
 
-from benchmarks.catalogue import BYTES_A_SECOND, TILE
+from benchmarks.catalogue import BYTES_A_SECOND, SIDE
 from kgvsf import __version__
 from scripts.qgis_profile import Profile
 from tests.support import landscape
@@ -107,7 +108,7 @@ class Interfaces:
 def request_for(task: str, square_km: float) -> dict:
     """At 25 km2 the area touches two blocks of a 10 m band, as it does on average."""
     side = round(100 * square_km**0.5)
-    grid = TILE[700 : 700 + side, 300 : 300 + side]
+    grid = landscape.grid(700 + side)[700:, 300 : 300 + side]
     output = FOLDER / ("out.nc" if task == "fetch" else "out.tif")
     request = {
         "task": task,
@@ -138,9 +139,11 @@ def main() -> None:
     parser.add_argument("--tasks", nargs="+", choices=TASKS, default=list(TASKS))
     parser.add_argument("--km2", nargs="+", type=float, default=[1, 25, 250])
     parser.add_argument("--through", nargs="+", default=["cli", "python", "qgis_process", "warm"])
+    parser.add_argument("--cold-only", action="store_true")
     options, interfaces = parser.parse_args(), Interfaces()
     (FOLDER / "scenes").mkdir(parents=True, exist_ok=True)
-    command = [sys.executable, "-m", "benchmarks.catalogue", FOLDER / "scenes"]
+    repeats = math.ceil((700 + 100 * max(options.km2) ** 0.5) / SIDE)
+    command = [sys.executable, "-m", "benchmarks.catalogue", FOLDER / "scenes", str(repeats)]
     with (
         subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
@@ -205,7 +208,7 @@ def main() -> None:
                 )
             for name in options.through:
                 shutil.rmtree(Path(home, "cache"), ignore_errors=True)
-                for state in ("cold", "cached"):
+                for state in ["cold"] if options.cold_only else ["cold", "cached"]:
                     job = getattr(interfaces, name)
                     measure(
                         f"{task}, {size:g} km2, {name}, {state}",

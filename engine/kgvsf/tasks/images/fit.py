@@ -27,7 +27,7 @@ from kgvsf.sources.weather import Weather
 from kgvsf.tasks.images.plan import BACKTEST_BLOCKS, Plan
 
 JOIN_BLOCKS = 10
-ENOUGH_TRIALS = 6
+ENOUGH_TRIALS = 5
 CHANGE_DAYS = 5
 MAX_VALUE = np.iinfo(np.uint16).max
 
@@ -64,7 +64,8 @@ class ImageFit:
         self.cube, self.device = plan.survey.cube, next(model.network.parameters()).device
         self._target = None if plan.target is None else plan.dates.index(plan.target)
         self.trials = self._trials_among(plan.dates)
-        if len(self.trials) < ENOUGH_TRIALS and (more := plan.with_more_dates()) != plan.dates:
+        lacking = ENOUGH_TRIALS - len(self.trials)
+        if lacking > 0 and (more := plan.with_more_dates(2 * lacking + 2)) != plan.dates:
             self.trials = self._trials_among(more)
 
         visible = self._visible_sample()

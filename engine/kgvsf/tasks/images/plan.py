@@ -27,7 +27,9 @@ NEAR_DAYS, FAR_DAYS = 75, 400
 LONG_GAP_DAYS = 25
 EARLIER_YEARS = (1, 2, 3)
 BACKTEST_BLOCKS, FIRST_MASKS = 4, 24
-EXTRA_DATES, EXTRA_CANDIDATES = 12, 80
+EXTRA_CANDIDATES = 80
+# Good dates to fill from. More than these cost downloads and gain no accuracy.
+BEFORE, AFTER, ONE_SIDED = 5, 3, 10
 
 
 @dataclass(frozen=True)
@@ -50,15 +52,13 @@ class Plan:
         for window in windows or sample:
             cube.prefetch(shown, window)
 
-    def with_more_dates(self) -> list[int]:
+    def with_more_dates(self, count: int) -> list[int]:
         """For a backtest that finds too few dates to hide among the plan's own."""
         days = self.survey.cube.days
         others = np.setdiff1d(np.arange(len(days)), self.dates)
         others = others[np.argsort(abs(days[others] - self.day), kind="stable")][:EXTRA_CANDIDATES]
         clear = others[self.survey.share(others.tolist()) >= 0.9]
-        return sorted(
-            [*self.dates, *clear[: min(EXTRA_DATES, MAX_DATES - len(self.dates))].tolist()]
-        )
+        return sorted([*self.dates, *clear[: min(count, MAX_DATES - len(self.dates))].tolist()])
 
 
 def plan_request(request: ImageRequest, imagery: Imagery) -> list[Plan]:
@@ -124,8 +124,9 @@ def _around(imagery: Imagery, day: int, reach: int, seasons: list[Period]) -> Pl
     same_day = np.flatnonzero(offset == 0).tolist()
     target = same_day.pop(int(survey.share(same_day).argmax())) if same_day else None
     earlier = np.flatnonzero((offset < 0) & (offset >= -reach))[::-1].tolist()
-    after = survey.nearest(np.flatnonzero((offset > 0) & (offset <= reach)).tolist(), 4, 14)
-    dates = after + survey.nearest(same_day + earlier, max(6, 10 - len(after)), 18)
+    after = survey.nearest(np.flatnonzero((offset > 0) & (offset <= reach)).tolist(), AFTER, 14)
+    before = BEFORE if len(after) >= AFTER else ONE_SIDED - len(after)
+    dates = after + survey.nearest(same_day + earlier, before, 18)
     dates += [date for season in seasons for date in survey.spread(*season, 5)]
     return Plan(survey, day, sorted({*dates, *([] if target is None else [target])}), target)
 
