@@ -58,6 +58,7 @@ def geotiff(path: Path, grid: GeoBox, spec: RasterSpec) -> Iterator[RasterWriter
             timed("writing")(rasterio.shutil.copy)(
                 draft, path, driver="COG", compress="deflate", level=1, predictor="yes",
                 blocksize=256 if len(spec.names) > 16 else 512, bigtiff="if_safer",
+                num_threads="all_cpus",
                 overview_resampling="nearest" if spec.categorical else "average",
             )  # fmt: skip
     except (RasterioIOError, rasterio._err.CPLE_BaseError) as error:

@@ -29,7 +29,8 @@ LONE_SHADOW_DOUBT = 1.25
 GLARE_RISE = 0.4  # of log green and log red, at the very edge of a cloud
 SKY_CELLS = 12  # the radius within which places share their sky
 _NO_TEXTURE = -5.0  # below any real value, so that nothing is found duller than it
-_HAZE, _BLUE, _TEXTURE, _LOG_GREEN, _LOG_RED, _LOG_NIR, _LOG_SWIR = range(7)
+_TRAITS = 7
+_HAZE, _BLUE, _TEXTURE, _LOG_GREEN, _LOG_RED, _LOG_NIR, _LOG_SWIR = range(_TRAITS)
 
 
 class _Evidence(NamedTuple):
@@ -51,32 +52,27 @@ def screen(counts: Tensor, has_band: Tensor, sky: Tensor, days: Tensor) -> Tenso
     """
     open_sky = sky <= Sky.UNKNOWN
     count = block_sum(open_sky.float(), CELL)
-    cells = torch.stack(
-        [
-            block_sum(image * mask.float(), CELL)
-            for image, mask in zip(counts, open_sky, strict=True)
-        ]
-    )
-    cells /= REFLECTANCE_SCALE * count.clamp_min(1)[:, None]
     seen = count > 0
-
-    def describe(dates: slice) -> tuple[Tensor, Tensor]:
-        smooth = masked_mean(cells[dates], count[dates, None], 1)
-        return smooth, _traits(cells[dates], smooth, seen[dates], has_band)
-
-    step = max(1, 20 * STRIP_CELLS // seen[0].numel())
-    described = in_parallel(
-        describe, [slice(first, first + step) for first in range(0, len(days), step)]
-    )
-    smooth, traits = (torch.cat(part) for part in zip(*described, strict=True))
 
     def cells_with(state: Sky) -> Tensor:
         return block_sum((sky == state).float(), CELL) > 0
 
+    traits = count.new_empty(len(days), _TRAITS, *seen.shape[1:])
+    white, swir = cells_with(Sky.SNOW), torch.empty_like(count)
+
+    def describe(dates: slice) -> None:
+        cells = block_sum(counts[dates] * open_sky[dates, None].float(), CELL)
+        cells /= REFLECTANCE_SCALE * count[dates, None].clamp_min(1)
+        smooth = masked_mean(cells, count[dates, None], 1)
+        traits[dates], swir[dates] = _traits(cells, smooth, seen[dates], has_band), smooth[:, SWIR1]
+        white[dates] = _looks_like_snow(smooth, has_band, white[dates]) & seen[dates]
+
+    step = max(1, 10 * STRIP_CELLS // seen[0].numel())
+    in_parallel(describe, [slice(first, first + step) for first in range(0, len(days), step)])
+
     # A lone masked speck is usually a bright roof, and says nothing about its surroundings.
     cloud_bank = box_sum(cells_with(Sky.CLOUD).float(), 2) >= 15
-    white = _looks_like_snow(smooth, has_band, cells_with(Sky.SNOW)) & seen
-    ice_cloud = _ice_cloud(white, smooth, traits, seen, cloud_bank, days)
+    ice_cloud = _ice_cloud(white, swir, traits, seen, cloud_bank, days)
     snow = white & ~ice_cloud
     certain = ice_cloud | (_plain_cloud(traits, seen) & cells_with(Sky.UNKNOWN) & ~snow)
 
@@ -155,7 +151,7 @@ def _looks_like_snow(cells: Tensor, has_band: Tensor, labelled: Tensor) -> Tenso
 
 
 def _ice_cloud(
-    white: Tensor, cells: Tensor, traits: Tensor, seen: Tensor, cloud_bank: Tensor, days: Tensor
+    white: Tensor, swir: Tensor, traits: Tensor, seen: Tensor, cloud_bank: Tensor, days: Tensor
 ) -> Tensor:
     """Ice cloud looks like snow but does not last, and hides all detail or lies amid cloud."""
     if not white.any():
@@ -166,7 +162,7 @@ def _ice_cloud(
     detail_lost = torch.minimum(before, after)[:, 1] - traits[:, _TEXTURE] > TEXTURE_DROP / 2
     featureless = detail_lost & (traits[:, _TEXTURE] < -3.5) & (traits[:, _TEXTURE] > _NO_TEXTURE)
     amid_cloud = masked_mean(cloud_bank.float(), seen | cloud_bank, SKY_CELLS) > 0.4
-    finer_than_snow = cells[:, SWIR1] > 0.1  # small crystals absorb less
+    finer_than_snow = swir > 0.1  # small crystals absorb less
     return white & alone & (featureless | (amid_cloud & finer_than_snow))
 
 

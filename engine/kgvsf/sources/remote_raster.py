@@ -10,6 +10,7 @@ import math
 import threading
 import zlib
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,8 @@ GDAL_OPTIONS = {
     "GDAL_NUM_THREADS": 1,  # with more, one passing error fails the read
     "CPL_VSIL_CURL_NON_CACHED": "/vsicurl/",  # or GDAL remembers a failed open
 }
+# One thread reads all headers: each new one would load the database of projections again.
+_HEADER_READER = ThreadPoolExecutor(1)
 # Given an address and whether its last signature was refused, returns the address to call.
 Signer = Callable[[str, bool], str]
 
@@ -70,7 +73,7 @@ class RemoteRaster(Raster):
         key = f"{self._key} header"
         header = cached = self._cache.get(key)
         header = header or self._range(0, HEADER_BYTES)
-        layout = _layout_from_header(header)
+        layout = _HEADER_READER.submit(_layout_from_header, header).result()
         if layout and not cached:
             self._cache.put(key, header)
         return layout or self._with_gdal(plain_layout)

@@ -12,13 +12,13 @@ from odc.geo.geobox import GeoBox
 
 from kgvsf.bands import Sky, sky_from_scl
 from kgvsf.progress import Progress
-from kgvsf.sources.cube import Cube, Window, window_shape
+from kgvsf.sources.cube import CHIP, Cube, Window, window_shape
 from kgvsf.sources.raster import Raster
 from kgvsf.sources.scenes import Scene, group_passes
 from kgvsf.timing import timed
 
 OFFSET = 1000
-RECENT_PIXELS = 45_000_000
+RECENT_PIXELS = 120_000_000  # enough for the chip that is prefetched
 Result = TypeVar("Result")
 Parts = list[tuple[Scene, NDArray[np.bool_]]]  # the pixels that each scene supplies
 
@@ -38,7 +38,7 @@ class SceneCube(Cube):
         self.acquisitions = [acquisition for acquisition, _ in passes]
         self._scenes = [group for _, group in passes]
         self._rasters, self._pool = rasters, ThreadPoolExecutor(threads)
-        self._recent: dict[object, tuple[Future[Any], int]] = {}
+        self._recent: dict[tuple[object, str], tuple[Future[Any], int]] = {}
         self._recent_pixels = 0
         self._offsets: dict[Scene, int | None] = {}
 
@@ -54,6 +54,8 @@ class SceneCube(Cube):
         counts = np.array(self._gather("Reading imagery", futures), np.uint16)
         counts = counts.reshape(len(dates), len(self.bands), *window_shape(window))
         self._check_plausible(dates, counts, scl)
+        if window != self.whole and max(window_shape(window)) > CHIP // 4:
+            self._forget(window)  # one chip of many, which is read once
         return counts
 
     def prefetch(self, dates: Sequence[int], window: Window) -> None:
@@ -81,7 +83,7 @@ class SceneCube(Cube):
         self, what: tuple[int, str], window: Window, read: Callable[[], Result]
     ) -> Future[Result]:
         """Recent reads are kept, since sample, chips and report often want the same window."""
-        key = what, *((part.start, part.stop) for part in window)
+        key = what, str(window)
         future, size = (
             self._recent.pop(key) if key in self._recent else (self._pool.submit(read), 0)
         )
@@ -90,6 +92,10 @@ class SceneCube(Cube):
         while self._recent_pixels > RECENT_PIXELS:
             self._recent_pixels -= self._recent.pop(next(iter(self._recent)))[1]
         return future
+
+    def _forget(self, window: Window) -> None:
+        for key in [key for key in self._recent if key[1] == str(window)]:
+            self._recent_pixels -= self._recent.pop(key)[1]
 
     @timed("imagery")
     def _gather(self, stage: str, futures: list[Future[Result]]) -> list[Result]:

@@ -106,13 +106,12 @@ class ImageFit:
         following: Window | None = None,
     ) -> list[Chip]:
         """The window under each weather ensemble. Margins make it independent of other windows."""
-        context, read = surroundings(window, self.model.network.config.view, self.cube)
+        view = self.model.network.config.view
+        context, read = surroundings(window, view, self.cube)
         delivered = Stack.read(self.cube, self.plan.dates, read, self.device)
-        if following:  # it arrives while this one is computed
-            self.plan.prefetch(
-                [surroundings(following, self.model.network.config.view, self.cube)[1]]
-            )
         stack = delivered.screened().crop(within(context, read))
+        if following:  # it arrives while this one is modelled; screening needs the memory first
+            self.plan.prefetch([surroundings(following, view, self.cube)[1]])
         core = torch.zeros_like(stack.sky[0], dtype=torch.bool)
         core[within(window, context)] = True
         series = stack.series(self.plan.day, without=self._target)
