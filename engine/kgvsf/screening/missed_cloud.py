@@ -28,7 +28,7 @@ ONE_SIDED_DAYS, ONE_SIDED_DOUBT = 60, 1.7
 LONE_SHADOW_DOUBT = 1.25
 GLARE_RISE = 0.4  # of log green and log red, at the very edge of a cloud
 SKY_CELLS = 12  # the radius within which places share their sky
-_NO_TEXTURE = -5.0  # below any real value, so that nothing is found duller than it
+_NO_TEXTURE = 8.0  # above any real value, so that a minimum passes over it
 _TRAITS = 7
 _HAZE, _BLUE, _TEXTURE, _LOG_GREEN, _LOG_RED, _LOG_NIR, _LOG_SWIR = range(_TRAITS)
 
@@ -159,11 +159,17 @@ def _ice_cloud(
     marks = torch.stack([white.float(), traits[:, _TEXTURE]], 1)
     (_, before, _), (_, after, _) = _both_sides(marks, seen, days)
     alone = (before[:, 0] == 0) & (after[:, 0] == 0)
-    detail_lost = torch.minimum(before, after)[:, 1] - traits[:, _TEXTURE] > TEXTURE_DROP / 2
-    featureless = detail_lost & (traits[:, _TEXTURE] < -3.5) & (traits[:, _TEXTURE] > _NO_TEXTURE)
+    detail_lost = _duller(traits, torch.minimum(before, after)[:, 1]) > 0.5
+    featureless = detail_lost & (traits[:, _TEXTURE] < -3.5)
     amid_cloud = masked_mean(cloud_bank.float(), seen | cloud_bank, SKY_CELLS) > 0.4
     finer_than_snow = swir > 0.1  # small crystals absorb less
     return white & alone & (featureless | (amid_cloud & finer_than_snow))
+
+
+def _duller(traits: Tensor, texture: Tensor) -> Tensor:
+    """Evidence that detail was lost since that texture; 0 if either is not known."""
+    known = torch.maximum(texture, traits[:, _TEXTURE]) < _NO_TEXTURE / 2
+    return (texture - traits[:, _TEXTURE]) * known / TEXTURE_DROP
 
 
 def _plain_cloud(traits: Tensor, seen: Tensor) -> Tensor:
@@ -209,7 +215,6 @@ def _evidence(traits: Tensor, trusted: Tensor, days: Tensor, has_band: Tensor) -
     highest = torch.maximum(before, after)
     lowest = before.minimum(last).minimum(after).minimum(following)
     rise, drop = traits - highest, lowest - traits
-    has_texture = traits[:, _TEXTURE] > _NO_TEXTURE
 
     # The atmospheric correction is less steady over bright ground.
     haze_limit = HAZE_RISE + 0.08 * highest[:, _BLUE]
@@ -221,7 +226,7 @@ def _evidence(traits: Tensor, trusted: Tensor, days: Tensor, has_band: Tensor) -
         shadow = torch.minimum(shadow, 0.5 + 2 * drop[:, _LOG_RED] / SHADOW_DROP)
     if has_band[SWIR1]:
         shadow = torch.minimum(shadow, 1.5 * drop[:, _LOG_SWIR] / SHADOW_DROP)
-    blur = drop[:, _TEXTURE] * has_texture / TEXTURE_DROP
+    blur = _duller(traits, lowest[:, _TEXTURE])
 
     nir = traits[:, _LOG_NIR]
     flooded = (nir < traits[:, _LOG_GREEN]) & (nir < -2) & (drop[:, _LOG_GREEN] < 0.3)
@@ -233,8 +238,7 @@ def _evidence(traits: Tensor, trusted: Tensor, days: Tensor, has_band: Tensor) -
     frosted = (rise[:, _BLUE] > 0.01) & (rise[:, _LOG_SWIR] < rise[:, _LOG_RED] / 3)
     glaring = torch.minimum(rise[:, _LOG_GREEN], rise[:, _LOG_RED]) > GLARE_RISE
     usual_texture = torch.minimum(before[:, _TEXTURE], after[:, _TEXTURE])
-    duller = (usual_texture - traits[:, _TEXTURE]) * has_texture / TEXTURE_DROP
-    faint = haze.clamp_min(0) + duller.clamp_min(0)
+    faint = haze.clamp_min(0) + _duller(traits, usual_texture).clamp_min(0)
     return _Evidence(veil, shadow, faint, glaring, flooded, frosted & has_band[SWIR1])
 
 
