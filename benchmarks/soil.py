@@ -2,7 +2,7 @@
 
 python benchmarks/soil.py TABLE.parquet [--sites NAME ...]
 
-A table has site, lat, date, soil_moisture, daily weather and, optionally, ndvi.
+A table has site, lon, lat, date, soil_moisture, daily weather and, optionally, ndvi.
 """
 
 import argparse
@@ -29,13 +29,12 @@ def anomaly(values: np.ndarray, days: np.ndarray) -> np.ndarray:
 
 
 def score_site(model: SoilModel, rows: pd.DataFrame) -> dict[str, float]:
-    days, latitude = rows.date.to_numpy().astype("M8[D]").astype(int), float(rows.lat.iloc[0])
+    days = rows.date.to_numpy().astype("M8[D]").astype(int)
+    place = float(rows.lon.iloc[0]), float(rows.lat.iloc[0])
     weather = Weather.from_rows(
         days, {name: rows[name].astype(float) for name in WEATHER if name in rows}
     )
-    simulation = simulate(
-        model, Outlook(weather, int(days[-1]), "file"), latitude, days[0], days[-1]
-    )
+    simulation = simulate(model, Outlook(weather, int(days[-1]), "file"), place, days[0], days[-1])
     values = rows.soil_moisture.to_numpy(float, na_value=np.nan)
     known = (
         np.isfinite(values) & ~simulation.frozen()[simulation.index(days)] & (days > days[0] + 120)
@@ -59,7 +58,7 @@ def score_site(model: SoilModel, rows: pd.DataFrame) -> dict[str, float]:
         if past.sum() < 100:
             continue
         ahead = simulate(
-            model, Outlook(weather.until(as_of), as_of, "file"), latitude, as_of, as_of + 150
+            model, Outlook(weather.until(as_of), as_of, "file"), place, as_of, as_of + 150
         )
         forecasts = {
             name: calibrated(run, read_on[past], truth[past]).moisture.mean(0)[

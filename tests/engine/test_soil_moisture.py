@@ -9,6 +9,7 @@ import shapely
 
 from kgvsf import InputError, ServiceError
 from kgvsf.days import iso, today
+from kgvsf.models.stations import Stations, climate_of
 from kgvsf.sources.smap import read_smap
 from tests.support import landscape
 from tests.support.files import facts, layer, pixels, rows
@@ -222,3 +223,17 @@ def test_the_probe_that_dries_against_the_weather_is_listed_first(soil, tmp_path
     listed = re.findall(r"<td>(3\.00\d)00, .*<td>([-+][\d.]+)</td></tr>", report)
     assert [place for place, _ in listed] == ["3.003", "3.001"]
     assert [float(departure) for _, departure in listed] == pytest.approx([-0.06, 0], abs=0.005)
+
+
+def test_stations_correct_the_level_only_nearby_and_with_a_year_of_rain():
+    rng, stations = np.random.default_rng(0), Stations()
+    lon, lat, climates = (
+        rng.uniform(-110, -80, 60),
+        rng.uniform(30, 45, 60),
+        rng.normal(size=(60, 4)),
+    )
+    stations.remember(np.c_[np.where(lon < -95, 0.1, 0.4), lon, lat, climates])
+    climate = np.array([0, 0, np.nan, 0])
+    west, east, abroad = (stations.corrected(0.25, (x, 38), climate) for x in (-105, -85, 10))
+    assert west < 0.2 < 0.3 < east and abroad == 0.25
+    assert stations.corrected(0.25, (-105, 38), climate_of(np.ones((300, 5)))) == 0.25

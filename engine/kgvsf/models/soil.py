@@ -2,7 +2,7 @@
 
 Weather tells how a soil wets and dries, but little of its level, which depends on texture. So the
 LSTM gives the course about the long-term mean, and a few ways in which soils differ from it; the
-level comes from boosted trees. Probe readings then weigh those ways for one soil.
+level comes from boosted trees and from like stations. Probe readings then weigh those ways for one soil.
 """
 
 from dataclasses import dataclass
@@ -14,6 +14,7 @@ from torch import Tensor
 
 from kgvsf.models.layers import Network, mlp
 from kgvsf.models.series import season
+from kgvsf.models.stations import Stations
 from kgvsf.models.trees import Trees
 from kgvsf.models.weather_encoder import WeatherEncoder
 
@@ -65,7 +66,7 @@ class SoilModel(Network):
             gates[1] = torch.linspace(0, 4, config.state_width)
             gates[0] = -gates[1] / 2
         self.head = mlp(config.state_width, 32, 3 + config.ways)
-        self.trees = Trees(200, 31)
+        self.trees, self.stations = Trees(200, 31), Stations()
         self.register_buffer("level_error", torch.zeros(()))
 
     def forward(self, weather: Tensor, days: Tensor, latitude: Tensor) -> Course:
@@ -75,6 +76,11 @@ class SoilModel(Network):
         outputs = self.head(F.dropout(states, 0.1, self.training)).float()
         errors = UNIT * (outputs[..., 1:3] / 2 - 0.7).exp()
         return Course(UNIT * outputs[..., 0], UNIT * outputs[..., 3:] / 2, *errors.unbind(-1))
+
+    def level(self, means: np.ndarray, place: tuple[float, float], climate: np.ndarray) -> float:
+        """The mean moisture over the days whose `fading_means` these are."""
+        by_trees = self.trees(torch.tensor(means, device=self.level_error.device)).mean().item()
+        return self.stations.corrected(by_trees, place, climate)
 
 
 def fading_means(weather: np.ndarray, days: np.ndarray, latitude: float) -> np.ndarray:

@@ -38,7 +38,7 @@ from kgvsf.tasks.soil.wetness import fit_trapezoid, write_wetness
 
 HISTORY_YEARS, IMAGERY_DAYS, SAMPLE_BLOCKS = 30, 540, 4
 PLAIN_SIDE = 64  # most pixels across a map that has no imagery to follow
-ABROAD_FACTOR = 2  # the level was learnt in the US, and is about twice as far out elsewhere
+ABROAD_FACTOR = 2.2  # the level was learnt in the US, and is that much further out elsewhere
 WIDE_KM, VALIDATING_CORRELATION = 15, 0.5
 
 
@@ -69,7 +69,7 @@ def run(request: SoilMoisture, delivery: Delivery, progress: Progress) -> None:
 
         device = choose_device(request.device, progress)
         model = load_model(SoilModel, request.model, device)
-        simulation = simulate(model.network, outlook, place[1], first, last)
+        simulation = simulate(model.network, outlook, place, first, last)
         if not (-170 < place[0] < -50 and place[1] > 18):
             simulation = replace(simulation, level_error=ABROAD_FACTOR * simulation.level_error)
         findings = Findings(

@@ -27,6 +27,7 @@ class Site:
     days: Tensor  # (time,)
     has_band: Tensor  # (6,)
     latitude: Tensor  # ()
+    longitude: Tensor  # (), known only for stations
     weather: Tensor  # (day, variable) in the order of `WEATHER_SCALES`; NaN is missing
     weather_start: Tensor  # ()
     measured: Tensor  # (time,) share under cloud; in a table of probes, soil moisture

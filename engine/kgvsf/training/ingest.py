@@ -94,6 +94,7 @@ def site_of(stack: Stack, weather: Weather) -> Site:
         stack.days[kept],
         stack.has_band,
         torch.tensor(stack.latitude),
+        torch.tensor(torch.nan),
         torch.from_numpy(daily),
         torch.tensor(weather.start),
         ((stack.sky == Sky.CLOUD).sum((1, 2)) / covered)[kept],
@@ -118,7 +119,10 @@ def _station_sites(path: Path, ingredient: Ingredient) -> Iterator[Site]:
         stack = Stack(
             blank, blank[:, 0], torch.tensor(days[known]), no_band, float(rows.lat.iloc[0])
         )
-        yield replace(site_of(stack, weather), measured=torch.tensor(values[known]))
+        longitude = torch.tensor(float(rows.lon.iloc[0]))
+        yield replace(
+            site_of(stack, weather), longitude=longitude, measured=torch.tensor(values[known])
+        )
 
 
 def _point_sites(path: Path, *, with_weather: bool) -> Iterator[Site]:

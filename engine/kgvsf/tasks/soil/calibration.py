@@ -10,7 +10,7 @@ from kgvsf.models import soil
 from kgvsf.tasks.soil.simulation import Simulation
 
 # From expected error to the half-width of the 90% interval.
-UNCALIBRATED_FACTOR, SHIPPED_FACTOR = 2.0, 2.3
+UNCALIBRATED_FACTOR, SHIPPED_FACTOR = 1.85, 2.3
 RESIDUAL_DAYS = 20  # over which a reading's departure from the model fades
 YEARLY_DRIFT = 0.011  # mean change of a probe's level from one year to the next, in m3/m3
 BLOCK_DAYS, MAX_TRIALS = 90, 8

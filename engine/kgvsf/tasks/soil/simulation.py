@@ -8,6 +8,7 @@ import torch
 from kgvsf.days import YEAR, iso
 from kgvsf.errors import InputError
 from kgvsf.models import soil
+from kgvsf.models.stations import climate_of
 from kgvsf.sources.outlook import Outlook
 
 MEMBERS = 20
@@ -48,9 +49,9 @@ class Simulation:
 
 
 def simulate(
-    model: soil.SoilModel, outlook: Outlook, latitude: float, first: int, last: int
+    model: soil.SoilModel, outlook: Outlook, place: tuple[float, float], first: int, last: int
 ) -> Simulation:
-    device, known = model.level_error.device, outlook.known
+    device, known, latitude = model.level_error.device, outlook.known, place[1]
     days = np.arange(
         min(known.start, first - soil.SPIN_UP_DAYS),
         max(last, min(known.last_day, outlook.as_of)) + 1,
@@ -77,9 +78,9 @@ def simulate(
     settled = settled if settled.sum() >= YEAR else observed if observed.any() else days >= first
     mean = whole.moisture[0, np.flatnonzero(settled).tolist()].mean()
     inputs = soil.fading_means(members[0], days, latitude)
-    level = model.trees(
-        torch.tensor(inputs[settled][:: max(1, settled.sum() // 1000)], device=device)
-    ).mean()
+    first_seen, last_seen = np.flatnonzero(observed | settled)[[0, -1]]
+    climate = climate_of(members[0, first_seen : last_seen + 1])
+    level = model.level(inputs[settled][:: max(1, settled.sum() // 1000)], place, climate)
     parts = [
         values.repeat(len(members), *[1] * (values.ndim - 1)) for values in vars(whole).values()
     ]

@@ -1,6 +1,6 @@
 """Train the soil model on probes: its course at any site, and how one year's readings adjust it."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -9,12 +9,23 @@ from torch import Tensor
 from kgvsf.errors import InputError
 from kgvsf.models import soil
 from kgvsf.models.soil import DAYS_A_READING, PRESETS, SPIN_UP_DAYS, UNIT, SoilModel
+from kgvsf.models.stations import climate_of
 from kgvsf.training.corpus import Site, weighted_sites
 from kgvsf.training.pretrain import Budget, Lesson, Run
 
 BUDGETS = {"paper": Budget(20_000, 128, 1e-3), "small": Budget(3000, 32, 5e-3, 0.1)}
 TREES, FOLDS = {"objective": "regression", "learning_rate": 0.08, "feature_fraction": 0.8}, 6
 HALF = 300  # days that calibrate, and days that test the calibration
+
+
+class _Record(NamedTuple):
+    """Of one station, on every third day with a reading."""
+
+    readings: np.ndarray
+    means: np.ndarray  # the trees' inputs
+    thinned_means: np.ndarray  # with variables taken away
+    place: tuple[float, float]
+    climate: np.ndarray
 
 
 def lesson(run: Run) -> Lesson:
@@ -61,27 +72,24 @@ def lesson(run: Run) -> Lesson:
         }
 
     def finish(model: SoilModel) -> dict[str, Any]:
-        """Grow the trees, and measure their level's error on sites that they have not seen."""
+        """Fit the level, and measure its error on sites that the fit has not seen."""
         rng = np.random.default_rng(0)
-        records = [_readings(site, rng) for site, share in zip(sites, shares, strict=True) if share]
+        records = [_record(site, rng) for site, share in zip(sites, shares, strict=True) if share]
 
-        def grow(chosen: list[tuple[np.ndarray, ...]]) -> None:
-            _, table, readings = map(np.concatenate, zip(*chosen, strict=True))
-            model.trees.grow(table, readings, TREES)
+        def grow(chosen: list[_Record]) -> None:
+            readings = np.concatenate([r.readings for r in chosen])
+            model.trees.grow(np.concatenate([r.thinned_means for r in chosen]), readings, TREES)
+            model.stations.remember(
+                np.array([[r.readings.mean(), *r.place, *r.climate] for r in chosen])
+            )
 
         misses = []
         for fold in range(min(FOLDS, len(records))):
-            grow(
-                [record for number, record in enumerate(records) if number % FOLDS != fold]
-                or records
-            )
-            for table, _, readings in records[fold::FOLDS]:
-                misses.append(
-                    abs(
-                        model.trees(torch.tensor(table, device=run.device)).mean().item()
-                        - readings.mean()
-                    )
-                )
+            grow([r for number, r in enumerate(records) if number % FOLDS != fold] or records)
+            misses += [
+                abs(model.level(r.means, r.place, r.climate) - r.readings.mean())
+                for r in records[fold::FOLDS]
+            ]
         grow(records)
         model.level_error.fill_(float(np.mean(misses)))
         return {"sites": len(records)}
@@ -110,8 +118,7 @@ def _window(site: Site, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
     return weather, days, site.latitude.numpy(), truth
 
 
-def _readings(site: Site, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
-    """The trees' inputs on every third day with a reading, the same with variables taken away, and the readings."""
+def _record(site: Site, rng: np.random.Generator) -> _Record:
     days = np.arange(int(site.days[0]) - SPIN_UP_DAYS, int(site.days[-1]) + 1)
     weather, rows = site.weather_on(days, soil.WEATHER), site.days.numpy()[::3] - days[0]
     versions = [
@@ -121,7 +128,8 @@ def _readings(site: Site, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
         for n in range(12)
     ]
     mixed = np.array(versions)[rng.integers(len(versions), size=len(rows)), np.arange(len(rows))]
-    return versions[0], mixed, site.measured.numpy()[::3]
+    place = float(site.longitude), float(site.latitude)
+    return _Record(site.measured.numpy()[::3], versions[0], mixed, place, climate_of(weather))
 
 
 def _thinned(weather: np.ndarray, rng: np.random.Generator) -> np.ndarray:
