@@ -18,6 +18,9 @@ from kgvsf.outputs.delivery import Delivery
 from kgvsf.sources.cube import Window
 from kgvsf.timing import timed
 
+# The draft is written in whole blocks; the copy mixes the blocks of all bands.
+DRAFT_CACHE_BYTES, COPY_CACHE_BYTES = 2**20, 2**27
+
 
 @dataclass(frozen=True)
 class RasterSpec:
@@ -44,29 +47,35 @@ class RasterWriter:
 def geotiff(path: Path, grid: GeoBox, spec: RasterSpec) -> Iterator[RasterWriter]:
     draft = path.with_name(f"{path.name}.draft")
     try:
-        with rasterio.Env(GDAL_CACHEMAX=64, GDAL_PAM_ENABLED="NO"):
-            with rasterio.open(
-                draft, "w", driver="GTiff", width=grid.width, height=grid.height,
-                count=len(spec.names), dtype=spec.dtype, nodata=spec.nodata, crs=str(grid.crs),
-                transform=grid.affine, tiled=True, interleave="band", photometric="minisblack",
-                compress="zstd", zstd_level=1, bigtiff="if_safer",
-            ) as dataset:  # fmt: skip
-                dataset.descriptions = tuple(spec.names)
-                dataset.scales = tuple(spec.scales or [1.0] * len(spec.names))
-                dataset.update_tags(**{**spec.tags, "KGVSF": kgvsf.__version__})
-                yield RasterWriter(dataset)
-            timed("writing")(rasterio.shutil.copy)(
-                draft, path, driver="COG", compress="deflate", level=1, predictor="yes",
-                blocksize=256 if len(spec.names) > 16 else 512, bigtiff="if_safer",
-                num_threads="all_cpus",
-                overview_resampling="nearest" if spec.categorical else "average",
-            )  # fmt: skip
+        with rasterio.Env(GDAL_CACHEMAX=DRAFT_CACHE_BYTES, GDAL_PAM_ENABLED="NO"), rasterio.open(
+            draft, "w", driver="GTiff", width=grid.width, height=grid.height,
+            count=len(spec.names), dtype=spec.dtype, nodata=spec.nodata, crs=str(grid.crs),
+            transform=grid.affine, tiled=True, interleave="band", photometric="minisblack",
+            compress="zstd", zstd_level=1, bigtiff="if_safer",
+        ) as dataset:  # fmt: skip
+            dataset.descriptions = tuple(spec.names)
+            dataset.scales = tuple(spec.scales or [1.0] * len(spec.names))
+            dataset.update_tags(**{**spec.tags, "KGVSF": kgvsf.__version__})
+            yield RasterWriter(dataset)
+        _optimise(draft, path, spec)
     except (RasterioIOError, rasterio._err.CPLE_BaseError) as error:
         raise KgvsfError(
             f"Cannot write {path.name}: {error}. Check the free space on its disk."
         ) from error
     finally:
         draft.unlink(missing_ok=True)
+
+
+@timed("writing")
+def _optimise(draft: Path, path: Path, spec: RasterSpec) -> None:
+    is_deep = len(spec.names) > 16  # each block holds all bands, and each thread some blocks
+    with rasterio.Env(GDAL_CACHEMAX=COPY_CACHE_BYTES, GDAL_PAM_ENABLED="NO"):
+        rasterio.shutil.copy(
+            draft, path, driver="COG", compress="deflate", level=1, predictor="yes",
+            blocksize=256 if is_deep else 512, bigtiff="if_safer",
+            num_threads=1 if is_deep else "all_cpus",
+            overview_resampling="nearest" if spec.categorical else "average",
+        )  # fmt: skip
 
 
 @contextmanager
