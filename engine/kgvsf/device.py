@@ -1,11 +1,15 @@
 """Choose where torch computes."""
 
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 
 import torch
 
+from kgvsf.batching import CPU_PIXELS, GPU_PIXELS
 from kgvsf.errors import InputError
 from kgvsf.progress import Progress
+
+BYTES_A_PIXEL = 40_000  # a generous bound on what any network holds for one
 
 
 def choose_device(wanted: str, progress: Progress) -> torch.device:
@@ -25,6 +29,23 @@ def choose_device(wanted: str, progress: Progress) -> torch.device:
         f"Device: {chosen}" + (f" ({torch.cuda.get_device_name()})" if chosen == "cuda" else "")
     )
     return torch.device(chosen)
+
+
+def pixels_a_batch(device: torch.device) -> int:
+    """What fits the processor's cache, or the card's free memory."""
+    if device.type != "cuda":
+        return CPU_PIXELS if device.type == "cpu" else GPU_PIXELS.get()
+    held = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    free = torch.cuda.mem_get_info(device)[0] + held
+    return min(GPU_PIXELS.get(), max(CPU_PIXELS, free // BYTES_A_PIXEL))
+
+
+def mixed_precision(device: torch.device) -> AbstractContextManager[object]:
+    return torch.autocast(device.type, torch.bfloat16) if has_bfloat16(device) else nullcontext()
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    return device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 8
 
 
 @cache

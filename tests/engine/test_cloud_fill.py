@@ -198,3 +198,11 @@ def test_a_real_date_that_the_mask_calls_snow_is_replaced(run):
     result = run("cloud-fill", imagery=cube, date="2018-09-23")
     assert facts(result)["modelled_share"] > 0.99
     assert pixels(result["output"], "B02").mean() < 1200
+
+
+def test_the_mixed_precision_of_a_gpu_changes_little(film, run, tmp_path, monkeypatch):
+    request = {"imagery": film.save(tmp_path / "cube.nc"), "weather": "none", "date": "2021-06-12"}
+    full = pixels(run("cloud-fill", "full.tif", method="network", **request)["output"])
+    monkeypatch.setattr("kgvsf.device.has_bfloat16", lambda device: True)
+    mixed = pixels(run("cloud-fill", method="network", **request)["output"])
+    assert 0 < abs(mixed / full - 1).mean() < 0.001

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from kgvsf.batching import in_parallel
 from kgvsf.days import YEAR
+from kgvsf.device import mixed_precision
 from kgvsf.models.anchor import age_of, seasonal_anchor, temporal_anchor
 from kgvsf.models.image_model import ImageModel, context_at
 from kgvsf.models.series import Pixels, Series
@@ -93,9 +94,10 @@ class Estimator:
 
     def _estimate(self, pixels: Pixels, contexts: list[Tensor]) -> Estimates:
         anchor = temporal_anchor(pixels, self.day)
-        history = self.model.head.read(pixels, self.day, anchor)
-        members = [self.model.head(history, context_at(context, pixels)) for context in contexts]
-        guesses, errors = (torch.stack(part) for part in zip(*members, strict=True))
+        with mixed_precision(anchor.device):  # only the correction; the anchor keeps its digits
+            history = self.model.head.read(pixels, self.day, anchor)
+            members = [self.model.head(history, context_at(each, pixels)) for each in contexts]
+        guesses, errors = (torch.stack(part).float() for part in zip(*members, strict=True))
         network = guesses.mean(0)
         error = torch.hypot(errors.mean(0), (guesses - network).abs().mean(0))
         has_season = (pixels.usable & self._same_season).any(1, keepdim=True)

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from kgvsf.bands import REFLECTANCE_SCALE
-from kgvsf.batching import CPU_PIXELS, GPU_PIXELS
 from kgvsf.days import YEAR
+from kgvsf.device import pixels_a_batch
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Pixels:
         return self[order[:most].sort().values.to(self.item.device)]
 
     def batches(self) -> list["Pixels"]:
-        size = CPU_PIXELS if self.item.is_cpu else GPU_PIXELS.get()
+        size = pixels_a_batch(self.item.device)
         return [self[start : start + size] for start in range(0, len(self), size)]
 
     def __getitem__(self, chosen: slice | Tensor) -> "Pixels":

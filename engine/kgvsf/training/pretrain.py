@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from kgvsf.device import has_bfloat16
 from kgvsf.models.layers import Network
 from kgvsf.models.store import save_model
 from kgvsf.progress import Progress
@@ -86,9 +87,7 @@ def pretrain(
         device,
         Variant(**variant),
     )
-    mixed = precision == "bfloat16" or (
-        precision == "auto" and device.type == "cuda" and torch.cuda.is_bf16_supported()
-    )
+    mixed = precision == "bfloat16" or (precision == "auto" and has_bfloat16(device))
     schedule = Schedule(run.steps, budget.rate, seed, budget.weight_decay, mixed)
     torch.manual_seed(seed)
     lesson: Lesson = module.lesson(run)
