@@ -127,12 +127,11 @@ def _scored(outcome: _Outcome) -> Tensor:
 def _errors(outcome: _Outcome, blends: list[Blend]) -> list[float]:
     rows = _scored(outcome)
     estimates = outcome.estimates[rows]
-    bands = outcome.trial.series.has_band[0]
-    truth, has_season = outcome.truth[rows][:, bands], bool(estimates.has_season.any())
+    has_season = bool(estimates.has_season.any())  # if not, many blends are one and the same
 
     @cache
     def error(blend: Blend) -> float:
-        return F.l1_loss(estimates.blended(blend)[:, bands], truth).item()
+        return outcome.misses(estimates.blended(blend), rows).mean().item()
 
     return [error(Blend(blend.network, blend.seasonal * has_season)) for blend in blends]
 

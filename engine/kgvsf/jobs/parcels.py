@@ -52,9 +52,9 @@ def run_parcels(
     failed = [index for index, row in enumerate(rows) if row["status"] != "done"]
     verdict = f"{len(rows) - len(failed)} of {len(rows)} parcels have a result."
     write_parcels(parcels, results, verdict, delivery, progress)
-    if journal and not failed:
-        journal.close()
     if not failed:
+        if journal:
+            journal.close()
         return None
     reasons = listing(
         list(dict.fromkeys(rows[index]["message"].rstrip(".") for index in failed)), 2

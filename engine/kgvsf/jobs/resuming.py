@@ -25,10 +25,8 @@ class Journal:
             as_of, started = date.fromisoformat(lines[1]), int(lines[2])
             is_recent = time.time() - started < 3600 * SAME_RUN_HOURS
             if as_of == request.as_of or (is_recent and "as_of" not in request.model_fields_set):
-                self.request, self.done = (
-                    request.model_copy(update={"as_of": as_of}),
-                    set(lines[3:]),
-                )
+                self.request = request.model_copy(update={"as_of": as_of})
+                self.done = set(lines[3:])
                 return
         with replacing(self._path) as path:
             path.write_text(f"{key}\n{request.as_of}\n{time.time():.0f}\n")

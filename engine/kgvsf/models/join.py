@@ -161,4 +161,4 @@ def _robust_ridge(features: Tensor, change: Tensor) -> tuple[Tensor, ...]:
         trust /= trust.mean()
     leverage = (centred @ inverse.float() * weighted).sum(1, keepdim=True)
     parts = centre, weights, shift, residual / (1 - leverage).clamp_min(0.1)
-    return tuple(part.float().to(features.device) for part in parts)
+    return tuple(part.to(features.device) for part in parts)

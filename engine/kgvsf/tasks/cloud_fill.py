@@ -33,10 +33,8 @@ def _fill(
         from kgvsf.tasks.images.fitter import Fitter
         from kgvsf.tasks.images.layers import ndvi_layer, wants_ndvi, write_image
 
-    fitter, is_series = (
-        Fitter(request, imagery, timed("weather")(weather.result)(), progress),
-        request.date is None,
-    )
+    fitter = Fitter(request, imagery, timed("weather")(weather.result)(), progress)
+    is_series = request.date is None
     periods = [(plan.day, plan.day + request.step - 1) for plan in plans]
     summaries, index = [], None
     with ExitStack() as files:
