@@ -1,5 +1,7 @@
 """The only module that starts processes: it runs the engine, and keeps it warm between jobs."""
 
+from __future__ import annotations
+
 import contextlib
 import json
 import queue

@@ -1,5 +1,7 @@
 """What the engine needs from QGIS's settings: where it is, the proxy, and a stored key."""
 
+from __future__ import annotations
+
 import os
 import shutil
 import sys

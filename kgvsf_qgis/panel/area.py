@@ -1,5 +1,7 @@
 """An area is a polygon layer in memory, which later edits and selections cannot change."""
 
+from __future__ import annotations
+
 import contextlib
 from typing import Any
 

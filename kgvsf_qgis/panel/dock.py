@@ -1,5 +1,7 @@
 """What the panel does: from an area, a product and a date to layers on the map."""
 
+from __future__ import annotations
+
 from itertools import count
 from pathlib import Path
 from typing import Any

@@ -1,5 +1,7 @@
 """An area's acquisitions along a time axis, coloured by cloud."""
 
+from __future__ import annotations
+
 import csv
 from dataclasses import dataclass
 from pathlib import Path
