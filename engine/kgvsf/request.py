@@ -48,6 +48,12 @@ def _paths(value: object) -> object:
     return value.split(os.pathsep) if isinstance(value, str) else value
 
 
+def _dates(value: object) -> object:
+    if isinstance(value, str):
+        return [text for text in re.split(r"[,;\s]+", value) if text]
+    return [value] if isinstance(value, dt.date) else value
+
+
 def _area(value: object) -> object:
     if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
         value = json.loads(value)
@@ -96,6 +102,9 @@ class Request(BaseModel):
     parcels: Layer | None = Field(None, description="polygons that each get a row of results")
     weather: Text = Field("auto", description="auto, power (NASA POWER only), none, or a CSV file")
     as_of: Date = Field(default_factory=today, description="use nothing observed after this day")
+    exclude: Annotated[list[Date], BeforeValidator(_dates)] | None = Field(
+        None, description="dates whose acquisitions are left out, such as 2024-06-03,2024-06-08"
+    )
     model: Annotated[Path, AfterValidator(model_path)] | None = Field(
         None,
         description="a model folder or Hugging Face repository, in place of the shipped weights",

@@ -1,5 +1,7 @@
 """Declare Processing parameters."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Any
 
@@ -111,6 +113,7 @@ def sources() -> list[Any]:
             "WEATHER_KEY", tr("Open-Meteo key (as a password)"), optional=True
         ),
         day("AS_OF", tr("Use nothing observed after (default: today)"), optional=True),
+        text("EXCLUDE", tr("Dates to leave out, such as 2024-06-03,2024-06-08")),
         switch("DRY_RUN", tr("Only estimate download, disk and time")),
     ]
     return list(map(advanced, rarely))
