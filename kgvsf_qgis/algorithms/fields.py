@@ -1,6 +1,7 @@
 """Read an algorithm's parameter values as the fields of a request."""
 
 import json
+import os
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,9 @@ from qgis.core import (
     QgsFeatureRequest,
     QgsJsonExporter,
     QgsProcessingException,
+    QgsProcessingFeatureSourceDefinition,
     QgsProcessingParameters,
+    QgsProviderRegistry,
 )
 from qgis.PyQt.QtCore import Qt
 
@@ -48,7 +51,12 @@ def _read(algorithm: Any, definition: Any, values: dict[str, Any], context: Any)
         return found.toString(Qt.DateFormat.ISODate)
     if kind == "source":
         source = algorithm.parameterAsSource(values, name, context)
-        return None if source is None else _as_geojson(source, definition.description())
+        if source is None:
+            return None
+        layer = _as_geojson(source, definition.description())
+        if path := _file_of(definition, given, context):
+            layer["source"] = path
+        return layer
     if kind == "raster":
         layer = algorithm.parameterAsRasterLayer(values, name, context)
         return layer and str(Path(layer.source()).absolute())
@@ -90,7 +98,27 @@ def _as_geojson(source: Any, label: str) -> dict[str, Any]:
         features.append(
             {"type": "Feature", "id": feature.id(), "geometry": geometry, "properties": ordered}
         )
-    return {"type": "FeatureCollection", "features": features, "crs": {"properties": {"name": crs}}}
+    return {
+        "type": "FeatureCollection",
+        "name": source.sourceName(),
+        "crs": {"properties": {"name": crs}},
+        "features": features,
+    }
+
+
+def _file_of(definition: Any, given: Any, context: Any) -> str:
+    """The file that holds a layer, which the engine must not write over; empty if there is none."""
+    if isinstance(given, QgsProcessingFeatureSourceDefinition):
+        given = given.source
+    layer = QgsProcessingParameters.parameterAsVectorLayer(
+        definition, {definition.name(): given}, context
+    )
+    if layer is None:
+        return ""
+    parts = QgsProviderRegistry.instance().decodeUri(layer.providerType(), layer.source())
+    path = parts.get("path")
+    # Unlike Path.exists, this is calm about an address that is too long for a file name.
+    return os.path.abspath(path) if path and os.path.exists(path) else ""  # noqa: PTH100, PTH110
 
 
 def _read_extent(algorithm: Any, values: dict[str, Any], context: Any) -> dict[str, Any]:

@@ -68,6 +68,7 @@ def named_crs(name: str) -> pyproj.CRS:
 
 
 def _from_geojson(data: dict[str, Any], crs_name: str) -> Features:
+    title = f"The layer '{data['name']}'" if data.get("name") else "The layer"
     try:
         items = data.get("features", [data])
         shapes = [(geometry := item.get("geometry", item)) and shape(geometry) for item in items]
@@ -77,9 +78,9 @@ def _from_geojson(data: dict[str, Any], crs_name: str) -> Features:
         }
         ids = [item.get("id", number) for number, item in enumerate(items)]
         named = (data.get("crs") or {}).get("properties", {}).get("name", crs_name)
-        return Features(np.array(shapes, object), named_crs(named), columns, ids, "The layer")
+        return Features(np.array(shapes, object), named_crs(named), columns, ids, title)
     except (AttributeError, KeyError, TypeError, ValueError, shapely.errors.ShapelyError) as error:
-        raise InputError(f"The layer is not valid GeoJSON ({error}). Export it again.") from error
+        raise InputError(f"{title} is not valid GeoJSON ({error}). Export it again.") from error
 
 
 def _from_file(path: Path) -> Features:
