@@ -13,6 +13,10 @@ Result = TypeVar("Result")
 CPU_PIXELS = 4096  # what fits a processor's cache
 MAX_THREADS = 8  # beyond this they mostly wait for the interpreter
 GPU_PIXELS = contextvars.ContextVar("GPU_PIXELS", default=65_536)
+# How many threads the caller allowed torch, while a job has fixed that number.
+CORES = contextvars.ContextVar[int | None]("CORES", default=None)
+# Set for a device that must not be called from several threads.
+IN_LINE = contextvars.ContextVar("IN_LINE", default=False)
 _THREAD_NAME = "kgvsf-compute"
 
 
@@ -21,9 +25,13 @@ def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> list[R
 
     Results do not depend on the number of cores. A call from within another runs in line.
     """
-    if threading.current_thread().name.startswith(_THREAD_NAME):
+    import torch
+
+    if IN_LINE.get() or threading.current_thread().name.startswith(_THREAD_NAME):
         return [work(item) for item in items]
-    futures = [_pool().submit(contextvars.copy_context().run, work, item) for item in items]
+    cores = CORES.get() or torch.get_num_threads()
+    pool = _pool(min(MAX_THREADS, cores, os.cpu_count() or 1))
+    futures = [pool.submit(contextvars.copy_context().run, work, item) for item in items]
     try:
         return [future.result() for future in futures]
     finally:
@@ -32,7 +40,7 @@ def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> list[R
 
 
 @cache
-def _pool() -> ThreadPoolExecutor:
+def _pool(threads: int) -> ThreadPoolExecutor:
     import torch
 
     def prepare() -> None:
@@ -40,6 +48,4 @@ def _pool() -> ThreadPoolExecutor:
         torch.set_num_threads(1)
         torch.set_flush_denormal(True)
 
-    return ThreadPoolExecutor(
-        min(MAX_THREADS, torch.get_num_threads(), os.cpu_count() or 1), _THREAD_NAME, prepare
-    )
+    return ThreadPoolExecutor(threads, _THREAD_NAME, prepare)

@@ -5,26 +5,32 @@ from functools import cache
 
 import torch
 
-from kgvsf.batching import CPU_PIXELS, GPU_PIXELS
+from kgvsf.batching import CPU_PIXELS, GPU_PIXELS, IN_LINE
 from kgvsf.errors import InputError
 from kgvsf.progress import Progress
+from kgvsf.repeatable import fix_torch_settings
 
 BYTES_A_PIXEL = 40_000  # a generous bound on what any network holds for one
 
 
 def choose_device(wanted: str, progress: Progress) -> torch.device:
-    """A card counts only if it runs a kernel: torch can see cards that it was not built for."""
+    """`auto` means CUDA or the CPU; Apple's `mps` is used only when it is asked for.
+
+    A card counts only if it runs a kernel: torch can see cards that it was not built for.
+    """
+    fix_torch_settings()
     torch.set_flush_denormal(True)  # the weather LSTM's tiny values otherwise slow the CPU down
-    present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
-    chosen = "cpu"
-    for name in (n for n in present if wanted == n or (wanted == "auto" and present[n])):
-        problem = _problem_with(name) if present[name] else "torch finds no such device"
-        if problem is None:
-            chosen = name
-            break
-        if wanted == name:
-            raise InputError(f"Cannot compute on {name}: {problem}. Set device to 'auto' or 'cpu'.")
-        progress.warn(f"Not using the {name} device: {problem}.")
+    chosen = wanted
+    if wanted == "auto":
+        chosen = "cuda" if torch.cuda.is_available() else "cpu"
+    if chosen != "cpu" and (problem := _problem_with(chosen)):
+        if wanted != "auto":
+            raise InputError(
+                f"Cannot compute on {chosen}: {problem}. Set device to 'auto' or 'cpu'."
+            )
+        progress.warn(f"Not using the {chosen} device: {problem}.")
+        chosen = "cpu"
+    IN_LINE.set(chosen == "mps")  # calls from two threads at once abort the process
     progress.info(
         f"Device: {chosen}" + (f" ({torch.cuda.get_device_name()})" if chosen == "cuda" else "")
     )
@@ -40,6 +46,14 @@ def pixels_a_batch(device: torch.device) -> int:
     return min(GPU_PIXELS.get(), max(CPU_PIXELS, free // BYTES_A_PIXEL))
 
 
+def distinct(values: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """The distinct values in order, and each value's position among them."""
+    # Apple's GPU would cut whole numbers to 32 bits.
+    safe = values.cpu() if values.device.type == "mps" else values
+    found, positions = safe.unique(return_inverse=True)
+    return found.to(values.device), positions.to(values.device)
+
+
 def mixed_precision(device: torch.device) -> AbstractContextManager[object]:
     return torch.autocast(device.type, torch.bfloat16) if has_bfloat16(device) else nullcontext()
 
@@ -48,8 +62,13 @@ def has_bfloat16(device: torch.device) -> bool:
     return device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 8
 
 
-@cache
 def _problem_with(name: str) -> str | None:
+    present = torch.cuda.is_available() if name == "cuda" else torch.backends.mps.is_available()
+    return _kernel_problem(name) if present else "torch finds no such device"
+
+
+@cache
+def _kernel_problem(name: str) -> str | None:
     try:
         ones = torch.ones(8, 8, device=name)
         return None if (ones @ ones).sum().item() == 8**3 else "a test sum came out wrong"

@@ -11,6 +11,7 @@ from kgvsf.batching import CPU_PIXELS, GPU_PIXELS
 from kgvsf.errors import InputError, KgvsfError
 from kgvsf.outputs.delivery import Delivery
 from kgvsf.progress import Progress
+from kgvsf.repeatable import repeatable
 from kgvsf.request import Request, parse_request
 from kgvsf.timing import timed
 
@@ -96,7 +97,8 @@ def run_task(request: Request, delivery: Delivery, progress: Progress) -> None:
     for device, pixels, next_step in steps:
         token = GPU_PIXELS.set(pixels)
         try:
-            return task.run(request.model_copy(update={"device": device}), delivery, progress)
+            with repeatable(request):
+                return task.run(request.model_copy(update={"device": device}), delivery, progress)
         except RuntimeError as error:
             if not next_step or "out of memory" not in str(error):
                 raise

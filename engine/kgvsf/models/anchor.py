@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from kgvsf.days import MAX_DATES, YEAR
+from kgvsf.device import distinct
 from kgvsf.models.series import Pixels
 
 Kernel = Callable[[Tensor], Tensor]
@@ -44,7 +45,7 @@ def krige(pixels: Pixels, to: Tensor, kernel: Kernel, noise: float = 0.06) -> Te
     days = pixels.series.days
     bits = 1 << torch.arange(days.shape[1], device=days.device)
     keys = (pixels.usable * bits).sum(1) + (pixels.item << MAX_DATES)
-    patterns, inverse = keys.unique(return_inverse=True)
+    patterns, inverse = distinct(keys)
     patterns, days, to = patterns.cpu(), days.cpu(), to.cpu()  # MPS has no float64
     item, usable = patterns >> MAX_DATES, (patterns[:, None] & bits.cpu()) > 0
 

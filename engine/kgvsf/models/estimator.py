@@ -8,7 +8,7 @@ from torch import Tensor
 
 from kgvsf.batching import in_parallel
 from kgvsf.days import YEAR
-from kgvsf.device import mixed_precision
+from kgvsf.device import distinct, mixed_precision
 from kgvsf.models.anchor import age_of, seasonal_anchor, temporal_anchor
 from kgvsf.models.image_model import ImageModel, context_at
 from kgvsf.models.series import Pixels, Series
@@ -72,7 +72,7 @@ class Estimator:
         places = torch.where(
             has_corner, corner.row * width + corner.column, pixels.row * width + pixels.column
         )
-        places, of_pixel = places.unique(return_inverse=True)
+        places, of_pixel = distinct(places)
         coarse = self(
             Pixels(self.series, torch.zeros_like(places), places // width, places % width), weathers
         )[of_pixel]

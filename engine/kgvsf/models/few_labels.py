@@ -88,7 +88,7 @@ class KernelLearner:
         for _ in range(SELF_TRAINING_ROUNDS if len(self.unlabelled) else 0):
             sureness, guess = chances(self.unlabelled @ solution).max(1)
             trust = torch.zeros_like(sureness)
-            for code in guess.unique():
+            for code in guess.cpu().unique().tolist():
                 members = guess == code
                 sure = members & (sureness >= sureness[members].quantile(1 - TRUSTED_SHARE))
                 trust[sure] = (budget[code] / sure.sum()).clamp_max(1)

@@ -1,5 +1,6 @@
 """SPEAR-NeXT: causal multi-horizon forecasting of pixel states (arXiv 2609.16871), without radar."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -137,7 +138,10 @@ class SpearNext(Network):
         contexts = self.contexts(
             self.pixel_encoder(values), seen, months, months.new_tensor(southern)
         )
-        return F.adaptive_avg_pool1d(contexts.mT, 3).mT.flatten(1)
+        count = contexts.shape[1]
+        # A month that a third's border cuts counts on both sides.
+        thirds = [contexts[:, n * count // 3 : math.ceil((n + 1) * count / 3)] for n in range(3)]
+        return torch.cat([third.mean(1) for third in thirds], 1)
 
 
 def ahead(values: Tensor, horizons: int) -> Tensor:

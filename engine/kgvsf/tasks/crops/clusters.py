@@ -28,12 +28,13 @@ class Clusters:
 def find_clusters(season: Season, sample: Tensor, count: int) -> Clusters:
     """Numbered from the largest, and described by their NDVI alone: never by a guessed crop."""
     from sklearn.cluster import KMeans
+    from threadpoolctl import threadpool_limits
 
     space = Space.fit(sample)
     points = space(sample).cpu().numpy()
-    means = KMeans(
-        min(count, len(np.unique(points.round(3), axis=0))), n_init=3, random_state=0
-    ).fit(points)
+    distinct = len(np.unique(points.round(3), axis=0))
+    with threadpool_limits(1):  # threads would add up the centres in the order that they finish
+        means = KMeans(min(count, distinct), n_init=3, random_state=0).fit(points)
     order, names = np.argsort(-np.bincount(means.labels_), kind="stable"), []
     for number, cluster in enumerate(order, 1):
         ndvi = ndvi_course(sample)[means.labels_ == cluster].mean(0)
