@@ -5,13 +5,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import netCDF4
 import numpy as np
 from numpy.typing import NDArray
 from odc.geo.geobox import GeoBox
 
 from kgvsf.bands import Sky
 from kgvsf.errors import KgvsfError
+from kgvsf.netcdf import open_netcdf
 from kgvsf.sources.cube import Acquisition, Window
 from kgvsf.sources.netcdf_cube import CUBE_FORMAT, DIMENSIONS
 from kgvsf.sources.weather import Weather
@@ -71,7 +71,7 @@ def cube_file(
     weather: Weather,
     credits: Sequence[str],
 ) -> Iterator[CubeWriter]:
-    with _explained(), netCDF4.Dataset(path, "w") as file:
+    with _explained(), open_netcdf(path, "w") as file:
         file.setncatts(
             {
                 "Conventions": "CF-1.8",

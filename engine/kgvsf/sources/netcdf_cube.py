@@ -1,6 +1,7 @@
 """Read a cube from a NetCDF file."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from odc.geo.geobox import GeoBox
 from kgvsf.bands import BANDS, Sky, sky_from_scl
 from kgvsf.days import day_number
 from kgvsf.errors import InputError
+from kgvsf.netcdf import open_netcdf
 from kgvsf.sources.cube import Acquisition, Cube, Window, window_shape
 from kgvsf.sources.weather import VARIABLES, Weather
 from kgvsf.timing import timed
@@ -26,8 +28,9 @@ DIMENSIONS = ("time", "y", "x")
 class NetcdfCube(Cube):
     def __init__(self, path: Path) -> None:
         self.path = path
+        self._opened = ExitStack()
         try:
-            self._file = netCDF4.Dataset(path)
+            self._file = self._opened.enter_context(open_netcdf(path))
         except OSError as error:
             raise InputError(
                 f"Cannot open the cube {path}: {error.strerror}. "
@@ -65,7 +68,7 @@ class NetcdfCube(Cube):
         return counts
 
     def close(self) -> None:
-        self._file.close()
+        self._opened.close()
 
     def _invalid(self, cause: str, remedy: str) -> InputError:
         return InputError(f"The cube {self.path} cannot be used: {cause}. {remedy}.")

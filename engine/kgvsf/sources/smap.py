@@ -4,12 +4,12 @@ import re
 from datetime import date
 from pathlib import Path
 
-import netCDF4
 import numpy as np
 import pyproj
 
 from kgvsf.days import day_number
 from kgvsf.errors import InputError
+from kgvsf.netcdf import open_netcdf
 from kgvsf.sources.probes import Readings
 
 # The global EASE-Grid 2.0 reaches this many metres from its centre.
@@ -23,7 +23,7 @@ def read_smap(folder: Path, lon: float, lat: float) -> Readings:
     days, values = [], []
     for path in sorted(folder.glob("SMAP_L[34]_*.h5")):
         try:
-            with netCDF4.Dataset(path) as file:
+            with open_netcdf(path) as file:
                 layer = (
                     file[_LEVEL_4]["sm_surface"]
                     if _LEVEL_4 in file.groups

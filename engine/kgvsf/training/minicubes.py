@@ -13,6 +13,7 @@ import torch
 from kgvsf.bands import REFLECTANCE_SCALE, Sky
 from kgvsf.days import day_number
 from kgvsf.errors import InputError
+from kgvsf.netcdf import open_netcdf
 from kgvsf.screening.stack import Stack
 from kgvsf.sources.weather import Weather
 
@@ -24,7 +25,7 @@ def is_minicube(path: Path) -> bool:
     if path.suffix != ".nc" or not path.is_file():
         return path.suffix == ".npz"
     try:
-        with netCDF4.Dataset(path) as file:
+        with open_netcdf(path) as file:
             return "s2_B02" in file.variables
     except OSError:  # the reader of ordinary cubes says what is wrong with it
         return False
@@ -57,7 +58,7 @@ def _earthnet(path: Path) -> tuple[Stack, Weather]:
 
 
 def _green_earthnet(path: Path) -> tuple[Stack, Weather]:
-    with netCDF4.Dataset(path) as file:
+    with open_netcdf(path) as file:
 
         def values(name: str) -> np.ndarray:
             variable = file[name]
