@@ -1,20 +1,20 @@
 # Each target sets up what it needs. PYTHON must be 3.11 or newer.
 PYTHON ?= python3
 BIN := .venv/bin
-TORCH := torch==2.13.0
+INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 WITH_QGIS := $(BIN)/python -m scripts.with_qgis
 
-.PHONY: engine test lint demo package benchmark clean
+.PHONY: engine test lint demo package benchmark constraints clean
 
 engine: .venv/engine.done
 
-.venv/engine.done: pyproject.toml
+.venv/engine.done: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet $(TORCH) --editable .
+	$(INSTALL) --editable .
 	touch $@
 
 .venv/dev.done: .venv/engine.done
-	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(INSTALL) --editable '.[dev]'
 	touch $@
 
 lint: .venv/dev.done
@@ -35,9 +35,14 @@ demo: package
 
 # BENCHMARK narrows it, as in: make benchmark BENCHMARK="--tasks fetch --km2 25 --through cli"
 benchmark: package .venv/dev.done
-	$(BIN)/pip install --quiet --editable '.[benchmark]'
+	$(INSTALL) --editable '.[benchmark]'
 	$(WITH_QGIS) $(BIN)/python -m benchmarks.speed $(BENCHMARK)
 	$(BIN)/python -m benchmarks.inference
+
+# Pins what .venv holds, so it must not set that up again first.
+constraints:
+	$(BIN)/pip install --quiet uv
+	$(BIN)/python -m scripts.constraints
 
 clean:
 	rm -rf build dist

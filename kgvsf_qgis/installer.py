@@ -1,5 +1,8 @@
 """Install the engine into an environment of its own, with uv."""
 
+from __future__ import annotations
+
+import ctypes
 import hashlib
 import io
 import platform
@@ -10,10 +13,15 @@ import zipfile
 from collections.abc import Callable
 from pathlib import Path
 
-from .about import tr
+from .about import FOLDER, tr
 from .engine import EngineError
 
-TORCH = "torch==2.13.0"
+CONSTRAINTS = FOLDER / "constraints.txt"  # the versions that were tested
+MACOS_14_KERNEL = (
+    23  # a program built for an older macOS is told a false version, but the true kernel
+)
+NO_RUNTIME = re.compile(r"WinError (126|1114)\b")
+WAITING = "waiting.txt"  # marks an install that lacks only the Visual C++ runtime
 # For each system: the wheel's folder on PyPI, its platform tag and its SHA-256.
 UV_VERSION = "0.13.17"
 UV_WHEELS = {
@@ -43,6 +51,10 @@ CARD_QUERY = ["--query-gpu=compute_cap,driver_version", "--format=csv,noheader"]
 Run = Callable[[list[str]], str]
 
 
+class MissingRuntimeError(EngineError):
+    """The engine is installed, but Windows lacks the Visual C++ runtime that PyTorch needs."""
+
+
 def torch_build(cards: str) -> str:
     """From nvidia-smi's answer: a build whose kernels the first card and its driver can run."""
     if not (card := re.match(r"\s*(\d+\.\d+), *(\d+)", cards)):
@@ -57,10 +69,32 @@ def program_in(environment: Path, name: str, system: str = platform.system()) ->
     return environment / (f"Scripts/{name}.exe" if system == "Windows" else f"bin/{name}")
 
 
+def is_under_rosetta() -> bool:
+    """Whether this is an Intel build of QGIS on a Mac with Apple silicon."""
+    if platform.system() != "Darwin":
+        return False
+    translated = ctypes.c_int(0)  # it stays so on an Intel Mac, which lacks the setting
+    size = ctypes.c_size_t(ctypes.sizeof(translated))
+    ctypes.CDLL(None).sysctlbyname(
+        b"sysctl.proc_translated",
+        ctypes.byref(translated),
+        ctypes.byref(size),
+        None,
+        ctypes.c_size_t(0),
+    )
+    return translated.value == 1
+
+
 def downloaded_uv(download: Callable[[str], bytes]) -> bytes:
-    if not (pinned := UV_WHEELS.get((platform.system(), platform.machine()))):
+    """The pinned wheel of uv for this computer, if the engine can run on it."""
+    machine = "arm64" if is_under_rosetta() else platform.machine()
+    if not (pinned := UV_WHEELS.get((platform.system(), machine))):
         raise EngineError(
             tr("PyTorch has no build for this kind of computer, so the engine cannot run on it.")
+        )
+    if platform.system() == "Darwin" and int(platform.release().split(".")[0]) < MACOS_14_KERNEL:
+        raise EngineError(
+            tr("PyTorch needs macOS 14 or newer. Upgrade macOS, then run this again.")
         )
     folder, tag, checksum = pinned
     wheel = download(
@@ -85,28 +119,33 @@ def offline_options(wheels: Path) -> tuple[str, list[str]]:
     """The Python that the folder's wheels were made for, and uv's options to use only them."""
     tag = re.search(r"-cp3(\d+)-", wheel_in(wheels, "torch").name)
     options = ["--offline", "--no-index", "--find-links", str(wheels)]
-    return f"3.{tag[1]}" if tag else ">=3.11", options
+    return _python(f"3.{tag[1]}") if tag else ">=3.11", options
 
 
 def online_options(build: str, own_wheels: str) -> tuple[str, list[str]]:
     """PyTorch's index serves torch, unless the user's pip is set to a store of their own."""
     stores = [word for store in own_wheels.split() for word in ("--find-links", store)]
     index = [] if stores or platform.system() == "Darwin" else ["--torch-backend", build]
-    return ">=3.11,<3.15", [*stores, *index, TORCH]
+    python = _python("3.11") if platform.system() == "Darwin" else ">=3.11,<3.15"
+    # As an address, because uv would split a path at its spaces.
+    return python, [*stores, *index, "--constraints", CONSTRAINTS.as_uri()]
 
 
 def install(
     home: Path, uv_wheel: bytes, engine_wheel: Path, python: str, options: list[str], run: Run
 ) -> Path:
     """Into a new folder of `home`, so that a failure leaves the engine in use as it was."""
-    folder = home / uuid.uuid4().hex[:6]  # short, for Windows' limit on paths
+    recipe = hashlib.sha256(engine_wheel.read_bytes() + repr(options).encode()).hexdigest()
+    waiting = _waiting_install(home, recipe)
+    folder = waiting or home / uuid.uuid4().hex[:6]  # short, for Windows' limit on paths
+    program = program_in(folder / "env", "kgvsf")
     try:
-        uv = [str(_unpack_uv(uv_wheel, folder)), "--no-config", "--no-cache", "--system-certs"]
-        offline = ["--offline"] * ("--offline" in options)
-        run([*uv, "venv", *offline, "--python", python, str(folder / "env")])
-        target = ["--python", str(program_in(folder / "env", "python")), "--compile-bytecode"]
-        run([*uv, "pip", "install", *target, *options, str(engine_wheel)])
-        self_test(program := program_in(folder / "env", "kgvsf"), run)
+        if not waiting:
+            _make_environment(folder, uv_wheel, python, [*options, str(engine_wheel)], run)
+        self_test(program, run)
+    except MissingRuntimeError:
+        (folder / WAITING).write_text(recipe, "utf-8")
+        raise
     except BaseException:
         shutil.rmtree(folder, ignore_errors=True)
         raise
@@ -114,13 +153,56 @@ def install(
 
 
 def self_test(program: Path, run: Run) -> None:
-    run([str(program), "doctor", "--offline"])
+    try:
+        run([str(program), "doctor", "--offline"])
+    except EngineError as error:
+        if not NO_RUNTIME.search(str(error)):
+            raise
+        raise MissingRuntimeError(
+            tr(
+                "Windows cannot load PyTorch. Install the latest Microsoft Visual C++ "
+                "Redistributable from {}, then run the setup again. It keeps the libraries that "
+                "it has downloaded."
+            ).format("https://aka.ms/vs/17/release/vc_redist.x64.exe")
+        ) from error
 
 
 def remove(program: Path, home: Path) -> None:
     """Only what `install` made is ever deleted."""
-    if program.parents[3:4] == (home,):
-        shutil.rmtree(program.parents[2], ignore_errors=True)
+    folder = program.parent.parent.parent
+    if folder.parent == home:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _python(version: str) -> str:
+    """What to ask uv for. A Mac may also hold Pythons for Intel, which PyTorch has no build for."""
+    return f"cpython-{version}-macos-aarch64-none" if platform.system() == "Darwin" else version
+
+
+def _waiting_install(home: Path, recipe: str) -> Path | None:
+    """The folder in which an earlier setup installed the same; any other that waits is deleted."""
+    found = None
+    for marker in list(home.glob(f"*/{WAITING}")):
+        if marker.read_text("utf-8") == recipe:
+            marker.unlink()
+            found = marker.parent
+        else:
+            shutil.rmtree(marker.parent, ignore_errors=True)
+    return found
+
+
+def _make_environment(
+    folder: Path, uv_wheel: bytes, python: str, wanted: list[str], run: Run
+) -> None:
+    uv = [str(_unpack_uv(uv_wheel, folder)), "--no-config", "--no-cache", "--system-certs"]
+    venv = [*uv, "venv", "--python", python]
+    if "--offline" in wanted:
+        venv.append("--offline")
+    elif is_under_rosetta():  # a Python built for both processors would start as Intel, like QGIS
+        venv.append("--managed-python")
+    run([*venv, str(folder / "env")])
+    target = ["--python", str(program_in(folder / "env", "python")), "--compile-bytecode"]
+    run([*uv, "pip", "install", *target, "--only-binary", ":all:", *wanted])
 
 
 def _unpack_uv(wheel: bytes, folder: Path) -> Path:

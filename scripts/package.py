@@ -12,6 +12,7 @@ from scripts.demo_data import plugin_example
 
 ROOT = Path(__file__).parent.parent
 PLUGIN = "kgvsf_qgis"
+BESIDE_THE_CODE = ("metadata.txt", "constraints.txt", "LICENSE", "README.md")
 DOWNLOADS = ROOT / "build" / "demo" / "data"  # shared with the demo
 
 
@@ -34,7 +35,7 @@ def build(folder: Path) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     files = {path.relative_to(ROOT / PLUGIN): path for path in (ROOT / PLUGIN).rglob("*.py")}
     files |= {path.relative_to(ROOT): path for path in (ROOT / "resources").iterdir()}
-    files |= {Path(name): ROOT / name for name in ("metadata.txt", "LICENSE", "README.md")}
+    files |= {Path(name): ROOT / name for name in BESIDE_THE_CODE}
     wheel = build_wheel(folder)
     files[Path(wheel.name)] = wheel
     archive = folder / f"{PLUGIN}-{__version__}.zip"

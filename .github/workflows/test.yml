@@ -20,7 +20,9 @@ jobs:
           create-args: qgis=${{ matrix.qgis }}
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.11"
+          python-version: |
+            3.9
+            3.11
       - run: PATH="$PATH:$MAMBA_ROOT_PREFIX/envs/qgis/bin" .ci/run
 
   engine:
@@ -34,5 +36,7 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
-      - run: pip install --editable ".[dev]"
+      - run: pip install --constraint constraints.txt --editable ".[dev]"
       - run: pytest tests/engine
+      - name: Cubes under a folder whose name is not ASCII
+        run: pytest tests/engine/test_systems.py tests/engine/test_cloud_fill.py --basetemp "${{ runner.temp }}/José Müller 数据"

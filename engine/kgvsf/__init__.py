@@ -5,6 +5,7 @@ from typing import Any
 
 from kgvsf.errors import CancelledError, InputError, KgvsfError, NoImageryError, ServiceError
 from kgvsf.progress import Progress
+from kgvsf.runtime import runtime_explained
 
 __version__ = "0.1.0"
 __all__ = [
@@ -26,4 +27,5 @@ def run(request: dict[str, Any], progress: Progress | None = None) -> dict[str, 
     """Do one job. Returns the paths written, by role, and the `warnings`."""
     from kgvsf.jobs.runner import run_request
 
-    return run_request(request, progress or Progress())
+    with runtime_explained():
+        return run_request(request, progress or Progress())

@@ -12,6 +12,7 @@ from kgvsf.days import day_number, today
 from kgvsf.home import adapted_folder, cache_folder, log_folder
 from kgvsf.logs import without_secrets
 from kgvsf.progress import Progress
+from kgvsf.runtime import runtime_explained
 
 LIBRARIES = ("torch", "numpy", "rasterio", "pyproj", "shapely", "netCDF4", "pydantic")
 
@@ -45,7 +46,8 @@ def examine(*, offline: bool, clear_cache: bool) -> tuple[list[str], bool]:
 
 def _tried(name: str, check: Callable[[], Any]) -> tuple[str, bool]:
     try:
-        return f"{name}: ok {check() or ''}".strip(), True
+        with runtime_explained():
+            return f"{name}: ok {check() or ''}".strip(), True
     except Exception as error:
         return without_secrets(f"{name}: FAILED. {error}"), False
 

@@ -16,9 +16,11 @@ def test_the_zip_has_what_qgis_asks_for(archive):
     assert {
         "kgvsf_qgis/__init__.py",
         "kgvsf_qgis/LICENSE",
+        "kgvsf_qgis/constraints.txt",
         f"kgvsf_qgis/{metadata['general']['icon']}",
     } <= set(names)
     assert metadata["general"]["version"] == kgvsf.__version__
+    assert all(metadata["general"][key] for key in ("homepage", "repository", "tracker"))
     assert archive.stat().st_size < 25_000_000
 
 
