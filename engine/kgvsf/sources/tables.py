@@ -12,10 +12,11 @@ from typing import Any
 import numpy as np
 from dateutil import parser
 
-from kgvsf.days import day_number, iso
+from kgvsf.days import date_of, day_number, iso
 from kgvsf.errors import InputError
 
 MAX_BYTES = 100_000_000
+FIRST_YEAR, LAST_YEAR = 1850, 2100  # of station records and of climate projections
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "--", "?"}
 _FILL_VALUES = {-999.0, -9999.0, -99.0, -99.9, -999.9, -9999.9}
 _NUMERIC_DATE = re.compile(r"(\d{1,2})[./-] ?(\d{1,2})[./-] ?(\d{4}|\d{2})(?!\d)")
@@ -109,7 +110,7 @@ def _date_text(cells: list[str]) -> str:
         len(cells) == 2
         and all(map(str.isdigit, cells))
         and 1 <= int(cells[1]) <= 366
-        and len(cells[0]) == 4
+        and FIRST_YEAR <= int(cells[0]) <= LAST_YEAR
     ):
         return iso(day_number(date(int(cells[0]), 1, 1)) + int(cells[1]) - 1)
     return "-".join(cells)
@@ -196,7 +197,14 @@ def _days(where: str, cells: list[tuple[int, str]]) -> list[int]:
             f"{where} {line}: in '{cell}' either the day or the month could come first. "
             "Write dates as YYYY-MM-DD."
         )
-    return [_day(where, line, cell, day_first) for line, cell in cells]
+    days = [_day(where, line, cell, day_first) for line, cell in cells]
+    for (line, cell), day in zip(cells, days, strict=True):
+        if not FIRST_YEAR <= date_of(day).year <= LAST_YEAR:
+            raise InputError(
+                f"{where} {line}: the year in '{cell}' is not between {FIRST_YEAR} and "
+                f"{LAST_YEAR}. Correct it."
+            )
+    return days
 
 
 def _day(where: str, line: int, cell: str, day_first: bool) -> int:

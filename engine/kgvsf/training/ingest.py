@@ -44,9 +44,11 @@ class Ingredient(BaseModel):
 def build_corpus(recipe: Path, data: Path, output: Path, progress: Progress) -> None:
     """Paths in the recipe are relative to `data`."""
     try:
-        listed = tomllib.loads(recipe.read_text("utf-8"))["source"]
+        listed = tomllib.loads(recipe.read_text("utf-8-sig"))["source"]
         ingredients = [Ingredient(**entry) for entry in listed]
-    except (OSError, KeyError, tomllib.TOMLDecodeError, ValidationError) as error:
+    except UnicodeError as error:
+        raise InputError(f"The recipe {recipe} is not in UTF-8. Save it as UTF-8.") from error
+    except (OSError, KeyError, TypeError, tomllib.TOMLDecodeError, ValidationError) as error:
         raise InputError(
             f"Cannot read the recipe {recipe}: {error}. See docs/training.md."
         ) from error
