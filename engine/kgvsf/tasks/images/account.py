@@ -16,6 +16,7 @@ from kgvsf.outputs.report import Picture, Report, Table
 from kgvsf.outputs.styles import true_colour
 from kgvsf.progress import Progress
 from kgvsf.sources.cube import CHIP, tiles
+from kgvsf.tasks.images.ages import OLD_DAYS, age_sentence, old_pixels
 from kgvsf.tasks.images.fit import ImageFit, Source
 from kgvsf.tasks.images.layers import Tally, credits_of
 from kgvsf.tasks.images.prithvi_fill import PrithviFit
@@ -30,6 +31,7 @@ class Summary:
     """What is kept of one image once it is written."""
 
     day: int
+    lead: int  # days after as_of, of a forecast
     facts: dict[str, Any]
     scores: list[Score]
     baseline: str
@@ -69,7 +71,15 @@ def summarise(fit: ImageFit, tally: Tally, *, with_pictures: bool = True) -> Sum
     }
     notes, pictures = _notes(fit, facts, partly), _pictures(fit, tally) if with_pictures else []
     return Summary(
-        plan.day, facts, scores, baseline, notes, pictures, fit.observed_ndvi(), credits_of(fit)
+        plan.day,
+        plan.lead,
+        facts,
+        scores,
+        baseline,
+        notes,
+        pictures,
+        fit.observed_ndvi(),
+        credits_of(fit),
     )
 
 
@@ -130,9 +140,10 @@ def write_account(
     scene_rows = [
         [d, f"{s['clear_share']:.0%}", " ".join(s["names"])] for d, s in sorted(scenes.items())
     ]
+    ages = _account_for_ages(summaries, "series" in extra_facts, delivery, progress)
     report = Report(
         title,
-        verdict(scores, baseline),
+        f"{ages} {verdict(scores, baseline)}".strip(),
         [*extra_notes, *last.notes],
         progress.warnings,
         last.pictures,
@@ -144,6 +155,27 @@ def write_account(
         credits,
     )
     delivery.write_report(report, last.facts | extra_facts)
+
+
+def _account_for_ages(
+    summaries: Sequence[Summary], is_series: bool, delivery: Delivery, progress: Progress
+) -> str:
+    """What the verdict must say of images whose observations are months away, if any are."""
+    old = []
+    for summary in summaries:
+        member = f".{iso(summary.day)}" if is_series else ""
+        if found := old_pixels(delivery.stage(f"{member}.quality.tif"), summary.day):
+            old.append(found)
+    if not old:
+        return ""
+    sentence = age_sentence(old, len(summaries))
+    # A long forecast from a fresh image is what the user asked for.
+    if any(image.age - summaries[-1].lead > OLD_DAYS for image in old):
+        progress.warn(
+            f"{sentence} The result cannot show what changed in that time, and its error may be "
+            "larger than measured. Give imagery nearer the date."
+        )
+    return sentence
 
 
 def _notes(fit: ImageFit, facts: dict[str, Any], partly: bool) -> list[str]:
