@@ -14,13 +14,24 @@ from qgis.core import (
     QgsProcessingParameters,
     QgsProviderRegistry,
 )
-from qgis.PyQt.QtCore import Qt
+from qgis.PyQt.QtCore import QByteArray, QMetaType, Qt
 
 from ..about import tr
 
 # Where Processing needs two parameters for what is one field.
 _WORDS = ("", "auto", "none", "power")
 _ALIASES = {"LABEL_RASTER": "labels", "PROBE_LAYER": "probes"}
+# The engine gives its output layers these types; any other attribute is text.
+_FIELD_TYPES = {
+    QMetaType.Type.Bool: "boolean",
+    QMetaType.Type.Int: "integer",
+    QMetaType.Type.UInt: "integer",
+    QMetaType.Type.LongLong: "integer",
+    QMetaType.Type.ULongLong: "integer",
+    QMetaType.Type.Double: "real",
+    QMetaType.Type.QDate: "date",
+    QMetaType.Type.QDateTime: "datetime",
+}
 
 
 def read_fields(algorithm: Any, values: dict[str, Any], context: Any) -> dict[str, Any]:
@@ -95,6 +106,9 @@ def _as_geojson(source: Any, label: str) -> dict[str, Any]:
         geometry = None if shape.isEmpty() else json.loads(shape.asJson())
         properties = json.loads(exporter.exportFeature(feature))["properties"] or {}
         ordered = {name: properties.get(name) for name in feature.fields().names()}
+        for name, value in zip(ordered, feature.attributes()):
+            if isinstance(value, QByteArray):  # the exporter would take it for text
+                ordered[name] = bytes(value).hex()
         features.append(
             {"type": "Feature", "id": feature.id(), "geometry": geometry, "properties": ordered}
         )
@@ -102,6 +116,9 @@ def _as_geojson(source: Any, label: str) -> dict[str, Any]:
         "type": "FeatureCollection",
         "name": source.sourceName(),
         "crs": {"properties": {"name": crs}},
+        "field_types": {
+            field.name(): _FIELD_TYPES.get(field.type(), "text") for field in source.fields()
+        },
         "features": features,
     }
 

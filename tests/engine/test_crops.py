@@ -248,11 +248,7 @@ def test_field_regression_predicts_parcels_with_no_record_even_in_season(run, cu
         **SEASON,
     )
     predicted = pyogrio.raw.read(result["predictions"], columns=["predicted"])[3][0][:9]
-    days = (
-        [date.fromisoformat(text).timetuple().tm_yday for text in predicted]
-        if as_date
-        else predicted * 10
-    )
+    days = [day.timetuple().tm_yday for day in predicted.tolist()] if as_date else predicted * 10
     assert abs(days - PEAKS[:9]).mean() < 3
     assert facts(result)["backtest"]["mae"] < 0.2 * facts(result)["backtest"]["baseline_mae"]
 

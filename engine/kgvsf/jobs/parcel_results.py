@@ -10,15 +10,18 @@ from typing import Any
 
 import numpy as np
 import rasterio
+import shapely
 from odc.geo.geobox import GeoBox
 
 from kgvsf.bands import has_ndvi, ndvi_of
 from kgvsf.outputs.reading import values_at
 from kgvsf.request import Request
-from kgvsf.sources.footprints import core_pixels, in_pixel_units
+from kgvsf.sources.area import read_area
+from kgvsf.sources.footprints import core_pixels, in_pixel_units, to_pixel_units
 from kgvsf.sources.vectors import Features
 
 Row = dict[str, Any]
+NEARLY_ALL = 0.9  # of a parcel; a result that rests on less says so
 
 
 @dataclass(frozen=True)
@@ -45,9 +48,14 @@ class Results:
         return [self._result(shape) for shape in in_pixel_units(parcels, self._grid)]
 
     def _result(self, shape: Any) -> Result:
-        places, is_core = core_pixels(shape, self._grid.shape.yx)
+        part = shape if self._outline is None else shape.intersection(self._outline)
+        on_grid = part.intersection(shapely.box(0, 0, *self._grid.shape.xy))
+        if not on_grid.area:
+            has_aoi = self._request.parcels and self._request.aoi
+            return Result.failure(f"outside the {'area or the ' if has_aoi else ''}imagery")
+        places, is_core = core_pixels(part, self._grid.shape.yx)
         if not len(places):
-            return Result.failure("outside the imagery")
+            places, is_core = core_pixels(on_grid, self._grid.shape.yx)
         readers: dict[str, Callable[[np.ndarray], Row | None]] = {
             "crop-map": self._crop,
             "soil-moisture": self._moisture,
@@ -56,8 +64,20 @@ class Results:
         found = readers.get(self._request.task, self._image)(places)
         if found is None:
             return Result.failure("never seen clear")
-        message = None if is_core else "too small to leave edge pixels out"
+        share = on_grid.area / shape.area * found.get("pixels", len(places)) / len(places)
+        message = _caveats(share, is_core)
         return Result({"status": "done", "message": message, **found}, self._dates(places))
+
+    @cached_property
+    def _outline(self) -> shapely.Geometry | None:
+        """In pixel units, if the parcels are summarised within polygons other than themselves."""
+        request = self._request
+        if not (request.parcels and request.aoi):
+            return None
+        area = read_area(request.aoi, request.aoi_crs)
+        if area.is_box:
+            return None
+        return to_pixel_units(area.outline(self._grid.crs.proj), self._grid)  # type: ignore[union-attr]
 
     def _dates(self, places: np.ndarray) -> list[Row]:
         if self._request.task == "next-clear-date":
@@ -135,6 +155,19 @@ class Results:
             name: self._facts[name]
             for name in ("likeliest_date", "best_date", "sure_by_date", "p_any_clear")
         }
+
+
+def _caveats(share: float, is_core: bool) -> str | None:
+    """`share` of the parcel has a result."""
+    caveats = []
+    if share < NEARLY_ALL:
+        caveats.append(
+            f"the result is of {max(share, 0.01):.0%} of it: the rest is outside the area or has "
+            "no clear imagery"
+        )
+    if not is_core:
+        caveats.append("too small to leave edge pixels out")
+    return "; ".join(caveats) or None
 
 
 def _basis(modelled_share: float) -> str:

@@ -1,13 +1,18 @@
 """Reports and styles come from templates that escape every value."""
 
+import re
 from functools import cache
 from typing import Any
 
 import jinja2
 
+# XML has no way to write these, not even escaped.
+_UNWRITABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+
 
 def render(template: str, **values: Any) -> str:
-    return _environment().get_template(template).render(values)
+    text = _environment().get_template(template).render(values)
+    return _UNWRITABLE.sub("\N{REPLACEMENT CHARACTER}", text)
 
 
 @cache

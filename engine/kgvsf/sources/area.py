@@ -14,6 +14,7 @@ from odc.geo.geobox import GeoBox
 
 from kgvsf.errors import InputError
 from kgvsf.sources.cube import Window, window_shape
+from kgvsf.sources.projecting import projected
 from kgvsf.sources.vectors import named_crs, read_features
 
 WGS84 = pyproj.CRS("EPSG:4326")
@@ -40,8 +41,7 @@ class Area:
             return self.geometry
         west, south, east, north = self.geometry.bounds
         dense = shapely.segmentize(self.geometry, max(east - west, north - south) / 16)
-        transformer = pyproj.Transformer.from_crs(self.crs, crs, always_xy=True)
-        return shapely.transform(dense, transformer.transform, interleaved=False)
+        return projected(np.array([dense]), self.crs, crs)[0]
 
     def degrees(self) -> tuple[float, float, float, float]:
         """West, south, east, north. Across the antimeridian, east is over 180."""
@@ -110,7 +110,7 @@ class Area:
 
 
 def pixels_in(area: Area | None, grid: GeoBox) -> NDArray[np.bool_]:
-    """Which pixels of `grid` the area touches."""
+    """Which pixels of `grid` the area touches. To sum over the area, see `cover.cover_of`."""
     if area is None or area.is_box:
         return np.ones(grid.shape.yx, bool)
     from rasterio.features import geometry_mask

@@ -1,9 +1,12 @@
 """The pixels that stand for a point or a parcel."""
 
+from typing import Any
+
 import numpy as np
 import shapely
 from odc.geo.geobox import GeoBox
 
+from kgvsf.sources.projecting import mended
 from kgvsf.sources.vectors import Features
 
 MAX_TESTED = 250_000  # pixel centres; a larger parcel is sampled on a coarser lattice
@@ -13,7 +16,13 @@ def in_pixel_units(features: Features, grid: GeoBox) -> np.ndarray:
     """The shapes in columns and rows of `grid`; those that cannot be projected there are empty."""
     placed = features.to(grid.crs.proj)  # type: ignore[union-attr]
     placed = np.where(np.isinf(shapely.bounds(placed)).any(1), shapely.Polygon(), placed)
-    return shapely.transform(placed, lambda x, y: ~grid.affine @ (x, y), interleaved=False)
+    return to_pixel_units(placed, grid)
+
+
+def to_pixel_units(shapes: Any, grid: GeoBox) -> Any:
+    """For shapes in the CRS of `grid`."""
+    # Rounding can make a valid shape cross itself.
+    return mended(shapely.transform(shapes, lambda x, y: ~grid.affine @ (x, y), interleaved=False))
 
 
 def core_pixels(shape: shapely.Geometry, size: tuple[int, int]) -> tuple[np.ndarray, bool]:

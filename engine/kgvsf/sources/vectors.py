@@ -10,15 +10,18 @@ import shapely
 from shapely.geometry import shape
 
 from kgvsf.errors import InputError
+from kgvsf.sources.attributes import Column, file_column
+from kgvsf.sources.projecting import mended, projected, unwrapped
 
 MAX_FEATURES = 200_000
+EXACT_AS_FLOAT = 2**53
 
 
 @dataclass(frozen=True)
 class Features:
     geometries: np.ndarray  # valid, two-dimensional, possibly empty
     crs: pyproj.CRS
-    columns: dict[str, list[Any]]  # None where a value is missing
+    columns: dict[str, Column]
     ids: list[Any]  # as QGIS shows them
     name: str  # for messages
 
@@ -26,14 +29,16 @@ class Features:
         return len(self.ids)
 
     def __getitem__(self, kept: list[int]) -> "Features":
-        columns = {name: [values[index] for index in kept] for name, values in self.columns.items()}
+        columns = {
+            name: Column((values[index] for index in kept), values.kind)
+            for name, values in self.columns.items()
+        }
         return Features(
             self.geometries[kept], self.crs, columns, [self.ids[index] for index in kept], self.name
         )
 
     def to(self, crs: Any) -> np.ndarray:
-        transformer = pyproj.Transformer.from_crs(self.crs, crs, always_xy=True)
-        return shapely.transform(self.geometries, transformer.transform, interleaved=False)
+        return projected(self.geometries, self.crs, crs)
 
     def column(self, name: str | None, field: str) -> list[Any]:
         """The attribute `name`, in any letter case, or the only one; `field` asked for it."""
@@ -56,7 +61,7 @@ def read_features(source: dict[str, Any] | Path, crs_name: str = "EPSG:4326") ->
             f"{found.name} has over {MAX_FEATURES} features, which is the limit. Split it."
         )
     shapes = np.where(shapely.is_missing(found.geometries), shapely.Polygon(), found.geometries)
-    valid = shapely.make_valid(shapely.force_2d(shapes), method="structure", keep_collapsed=False)
+    valid = mended(unwrapped(shapely.force_2d(shapes), found.crs))
     return Features(valid, found.crs, found.columns, found.ids, found.name)
 
 
@@ -68,14 +73,15 @@ def named_crs(name: str) -> pyproj.CRS:
 
 
 def _from_geojson(data: dict[str, Any], crs_name: str) -> Features:
+    """The plugin adds the members `name`, and `field_types` with the kind of each column."""
     title = f"The layer '{data['name']}'" if data.get("name") else "The layer"
     try:
         items = data.get("features", [data])
         shapes = [(geometry := item.get("geometry", item)) and shape(geometry) for item in items]
         rows = [item.get("properties") or {} for item in items]
-        columns = {
-            name: [row.get(name) for row in rows] for name in {n: 0 for row in rows for n in row}
-        }
+        kinds = data.get("field_types") or {}
+        names = dict.fromkeys(name for row in rows for name in row)
+        columns = {name: Column((row.get(name) for row in rows), kinds.get(name)) for name in names}
         ids = [item.get("id", number) for number, item in enumerate(items)]
         named = (data.get("crs") or {}).get("properties", {}).get("name", crs_name)
         return Features(np.array(shapes, object), named_crs(named), columns, ids, title)
@@ -108,11 +114,25 @@ def _from_file(path: Path) -> Features:
     if not about["crs"]:
         raise InputError(f"{path} has no CRS. Assign one in QGIS and export it again.")
     columns = {
-        name: [
-            None if value != value else int(value) if "int" in kind else value
-            for value in values.tolist()
-        ]
-        for name, kind, values in zip(about["fields"], about["dtypes"], fields, strict=True)
+        name: file_column(values, str(dtype))
+        for name, dtype, values in zip(about["fields"], about["dtypes"], fields, strict=True)
     }
+    for name, column in columns.items():
+        if column.kind == "integer" and None in column:
+            _restore_digits(path, layers[0], name, ids, column)
     geometries = shapely.from_wkb(shapes, on_invalid="fix")
     return Features(geometries, named_crs(about["crs"]), columns, ids.tolist(), path.name)
+
+
+def _restore_digits(path: Path, layer: str, name: str, ids: np.ndarray, column: Column) -> None:
+    """Integers beside a missing one arrive as floats, so long ones are read again on their own."""
+    import pyogrio
+
+    rows = [row for row, value in enumerate(column) if abs(value or 0) >= EXACT_AS_FLOAT]
+    if not rows:
+        return
+    *_, (exact,) = pyogrio.raw.read(
+        path, layer, columns=[name], fids=ids[rows], read_geometry=False
+    )
+    for row, value in zip(rows, exact.tolist(), strict=True):
+        column[row] = value

@@ -26,6 +26,7 @@ from kgvsf.request import Anomalies
 from kgvsf.screening.missed_cloud import REACH
 from kgvsf.screening.stack import Stack
 from kgvsf.sources.area import Area, pixels_in
+from kgvsf.sources.cover import cover_of
 from kgvsf.sources.cube import CHIP, Cube, Window, centre_of, padded, tiles, within
 from kgvsf.sources.imagery import Imagery
 from kgvsf.sources.outlook import load_outlook
@@ -151,6 +152,7 @@ def _map_surprise(
     ) as raster:
         for window in progress.track("Comparing dates", tiles(cube.whole, CHIP)):
             inside = pixels_in(area, cube.grid[window])
+            cover = cover_of(area, cube.grid[window])
             for band, (values, rejected) in enumerate(
                 _departures(cube, window, dates, ranked, device)
             ):
@@ -158,9 +160,9 @@ def _map_surprise(
                 raster.write(window, np.where(inside, values, np.float32(np.nan)), band)
                 judged = inside & np.isfinite(values)
                 sums[band] += (
-                    judged.sum(),
-                    np.square(values[judged], dtype=float).sum(),
-                    rejected[judged].sum(),
+                    cover[judged].sum(),
+                    (cover[judged] * np.square(values[judged], dtype=float)).sum(),
+                    cover[judged & rejected].sum(),
                 )
     count = np.where(sums[:, 0] > 0, sums[:, 0], np.nan)
     return np.sqrt(sums[:, 1] / count), sums[:, 2] / count

@@ -19,6 +19,7 @@ from kgvsf.outputs.report import Report
 from kgvsf.outputs.vector_file import with_results, write_features
 from kgvsf.progress import Progress
 from kgvsf.request import FieldRegression
+from kgvsf.sources.attributes import Column
 from kgvsf.sources.cube import CHIP, tiles
 from kgvsf.sources.footprints import core_pixels, in_pixel_units
 from kgvsf.sources.imagery import Imagery
@@ -152,10 +153,10 @@ def _write_layers(
     season: Season,
     delivery: Delivery,
 ) -> None:
-    def cells(values: np.ndarray) -> list[object]:
-        return [
-            None if np.isnan(v) else iso(round(v)) if is_date else float(f"{v:.5g}") for v in values
-        ]
+    def cells(values: np.ndarray) -> Column:
+        if is_date:
+            return Column((None if np.isnan(v) else iso(round(v)) for v in values), "date")
+        return Column((None if np.isnan(v) else float(f"{v:.5g}") for v in values), "real")
 
     columns = with_results(
         parcels.columns, {"predicted": cells(predicted), "held_out": cells(tested)}

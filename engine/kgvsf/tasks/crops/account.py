@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import shapely
 import torch
 
 from kgvsf.bands import has_ndvi
@@ -12,8 +13,9 @@ from kgvsf.outputs.chart import Chart, Marks
 from kgvsf.outputs.delivery import Delivery
 from kgvsf.outputs.reading import thumbnail, values_at
 from kgvsf.outputs.report import Picture, Table
-from kgvsf.outputs.vector_file import write_points
+from kgvsf.outputs.vector_file import write_features
 from kgvsf.progress import Progress
+from kgvsf.sources.cover import are_inside, centres_of, points_inside
 from kgvsf.sources.footprints import core_pixels, in_pixel_units
 from kgvsf.sources.tables import listing
 from kgvsf.sources.vectors import Features
@@ -138,24 +140,29 @@ def _sample_counts(
             "points out biases it: fill them in."
         )
     strata = reference.columns.get("stratum", [None] * len(answers))
-    for id_, shape, answer, stratum in zip(
-        reference.ids, in_pixel_units(reference, grid), answers, strata, strict=True
+    points = shapely.point_on_surface(reference.to(grid.crs.proj))  # type: ignore[union-attr]
+    inside = are_inside(season.area, grid, points)
+    known = [class_name(name).casefold() for name in names]
+    for id_, shape, answer, stratum, is_inside in zip(
+        reference.ids, in_pixel_units(reference, grid), answers, strata, inside, strict=True
     ):
         places = core_pixels(shape.point_on_surface(), grid.shape.yx)[0]
         code = int(values_at(delivery.stage(), places)[0, 0]) if len(places) else 0
         if not code:
             progress.warn(f"Validation feature {id_} is off the map, and is left out.")
             continue
+        if not is_inside:
+            progress.warn(f"Validation feature {id_} is outside the area, and is left out.")
+            continue
         if stratum not in (None, code):
             raise InputError(
                 f"Validation feature {id_} was drawn from another map. Use the labels and "
                 "settings of that one, or draw a new sample."
             )
-        if answer.casefold() not in map(str.casefold, names):
+        if answer.casefold() not in known:
             names.append(answer)
-        pairs.append(
-            (made.codes.index(code), [name.casefold() for name in names].index(answer.casefold()))
-        )
+            known.append(answer.casefold())
+        pairs.append((made.codes.index(code), known.index(answer.casefold())))
     counts = np.zeros((len(made.names), len(names)))
     np.add.at(counts, tuple(np.reshape(pairs, (-1, 2)).astype(int).T), 1)
     if thin := [
@@ -172,18 +179,14 @@ def _sample_counts(
 
 def write_sample(made: ClassMap, season: Season, size: int, delivery: Delivery) -> None:
     """Shuffled, and with codes rather than names, so that the map does not lead whoever fills it in."""
-    parts = [
-        draws[:count] for draws, count in zip(made.draws, allocate(made.pixels, size), strict=True)
-    ]
+    counts = allocate(made.pixels, made.hectares, size)
+    parts = [draws[:count] for draws, count in zip(made.draws, counts, strict=True)]
     order = np.random.default_rng(0).permutation(sum(map(len, parts)))
     strata = np.repeat(made.codes, [len(part) for part in parts])[order].tolist()
     columns = {"reference": [None] * len(order), "stratum": strata}
-    write_points(
-        delivery.stage(".sample.gpkg", "sample"),
-        season.cube.grid,
-        np.concatenate(parts)[order],
-        columns,
-    )
+    grid = season.cube.grid
+    points = points_inside(season.area, grid, np.concatenate(parts)[order])
+    write_features(delivery.stage(".sample.gpkg", "sample"), points, grid.crs, columns)
 
 
 def write_suggestions(
@@ -194,6 +197,11 @@ def write_suggestions(
     delivery: Delivery,
 ) -> None:
     """Doubtful pixels that many others resemble, and that are unlike each other."""
+    grid = season.cube.grid
+    # A pixel whose centre is outside shows more of the neighbour than of the field.
+    if (inside := are_inside(season.area, grid, centres_of(grid, places))).any():
+        places = places[inside]
+        sample = {name: values[np.flatnonzero(inside)] for name, values in sample.items()}
     votes, unknown = classifier(sample)
     best = votes.topk(2, 1)
     points = classifier.spaces["spectral"](sample["spectral"])
@@ -209,9 +217,8 @@ def write_suggestions(
         for row in chosen
     ]
     columns: dict[str, list[Any]] = {"rank": list(range(1, len(chosen) + 1)), "doubt": reasons}
-    write_points(
-        delivery.stage(".label-next.gpkg", "label_next"), season.cube.grid, places[chosen], columns
-    )
+    suggested = points_inside(season.area, grid, places[chosen])
+    write_features(delivery.stage(".label-next.gpkg", "label_next"), suggested, grid.crs, columns)
 
 
 def picture(made: ClassMap, delivery: Delivery) -> Picture:

@@ -11,6 +11,7 @@ from kgvsf.outputs import styles
 from kgvsf.outputs.delivery import Delivery
 from kgvsf.outputs.geotiff import RasterSpec, styled
 from kgvsf.outputs.templates import render
+from kgvsf.sources.cover import cover_of
 from kgvsf.sources.cube import Window
 from kgvsf.tasks.crops.classifier import Classifier
 from kgvsf.tasks.crops.clusters import Clusters
@@ -29,8 +30,8 @@ class ClassMap:
     names: list[str]
     codes: list[int]
     colours: list[str]
-    pixels: np.ndarray
-    hectares: np.ndarray
+    pixels: np.ndarray  # how many lie in the area, wholly or partly
+    hectares: np.ndarray  # of their parts inside it
     draws: list[np.ndarray]  # (point, 2) pixels of each class, in a random order
 
 
@@ -71,6 +72,7 @@ def write_class_map(
     )
     confidence_spec = RasterSpec(["confidence"], "float32", np.nan, tags=tags)
     pixels, drawn = np.zeros(count + 1, np.int64), [np.empty((0, 3))] * (count + 1)
+    covered = np.zeros(count + 1)  # in pixels
     with (
         styled(delivery, None, None, grid, class_spec, class_style) as raster,
         styled(
@@ -87,24 +89,39 @@ def write_class_map(
             confidence = np.full(mask.shape, np.nan, np.float32)
             if mask.any():
                 classes[mask], confidence[mask] = np.take(codes, index), sure
-                pixels += np.bincount(index, minlength=count + 1)
-                corner = [part.start for part in window]
-                # The lowest random keys of a class are a simple random sample of it.
-                keyed = np.c_[
-                    np.random.default_rng(corner).random(len(index)),
-                    np.argwhere(mask) + np.array(corner),
-                ]
-                merged = (np.concatenate([held, keyed[index == c]]) for c, held in enumerate(drawn))
-                drawn = (
-                    [rows[np.argsort(rows[:, 0])[:draws]] for rows in merged] if draws else drawn
-                )
+                cover = cover_of(season.area, grid[window])[mask]
+                pixels += np.bincount(index[cover > 0], minlength=count + 1)
+                covered += np.bincount(index, cover, count + 1)
+                if draws:
+                    keyed = _with_random_keys(window, mask, cover)
+                    drawn = [
+                        _lowest_keys(
+                            np.concatenate([held, keyed[(index == c) & (cover > 0)]]), draws
+                        )
+                        for c, held in enumerate(drawn)
+                    ]
             raster.write(window, classes, 0)
             sureness.write(window, confidence, 0)
-    hectares = pixels * pixel_hectares(grid)
-    rows = zip(codes, names, map(styles.rgb, colours), pixels.tolist(), strict=True)
+    hectares = covered * pixel_hectares(grid)
+    rows = zip(codes, names, map(styles.rgb, colours), covered.round(2).tolist(), strict=True)
     delivery.stage(f"{delivery.output.suffix}.aux.xml").write_text(
         render("attribute_table.xml", rows=list(rows)), "utf-8"
     )
     return ClassMap(
         names, codes, colours, pixels, hectares, [rows[:, 1:].astype(np.int64) for rows in drawn]
     )
+
+
+def _with_random_keys(window: Window, mask: np.ndarray, cover: np.ndarray) -> np.ndarray:
+    """(pixel, 3) key, row and column. The lowest keys of a class are a random sample of its area.
+
+    Exponential keys, divided by `cover`, draw a pixel that is half inside half as often.
+    """
+    corner = [part.start for part in window]
+    keys = -np.log1p(-np.random.default_rng(corner).random(len(cover)))
+    weighted = np.divide(keys, cover, out=np.full(len(cover), np.inf), where=cover > 0)
+    return np.c_[weighted, np.argwhere(mask) + np.array(corner)]
+
+
+def _lowest_keys(keyed: np.ndarray, count: int) -> np.ndarray:
+    return keyed[np.argsort(keyed[:, 0])[:count]]

@@ -41,8 +41,10 @@ def pixel_hectares(grid: GeoBox) -> float:
     )
 
 
-def allocate(pixels: np.ndarray, size: int) -> np.ndarray:
+def allocate(pixels: np.ndarray, hectares: np.ndarray, size: int) -> np.ndarray:
     """Sample points for each class: half shared equally, half by area."""
     present = pixels > 0
-    wanted = size / 2 * (present / present.sum() + pixels / pixels.sum())
+    if not present.any():
+        return pixels
+    wanted = size / 2 * (present / present.sum() + hectares / hectares.sum())
     return np.minimum(pixels, np.maximum(2, wanted.round())).astype(np.int64)

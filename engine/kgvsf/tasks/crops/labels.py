@@ -1,5 +1,6 @@
 """Labels as pixels: from points, polygons or a raster, with their names made consistent."""
 
+import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -60,8 +61,12 @@ class Labels:
 
 
 def class_name(value: object) -> str:
-    whole = isinstance(value, float) and value.is_integer()
-    return "" if value is None else " ".join(str(int(value) if whole else value).split())  # type: ignore[call-overload]
+    """One spelling for 3 and 3.0, for any spacing, and for both encodings of an accent."""
+    if value is None:
+        return ""
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return " ".join(unicodedata.normalize("NFC", str(value)).split())
 
 
 def read_labels(
