@@ -4,11 +4,13 @@ import argparse
 import ctypes
 import gc
 import json
+import math
 import os
 import platform
 import re
 import signal
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -131,6 +133,7 @@ def _parser() -> argparse.ArgumentParser:
     pretrain.add_argument("--preset", choices=("small", "paper"), default="small")
     pretrain.add_argument("--steps", type=_positive, help="default: the preset's")
     pretrain.add_argument("--batch", type=_positive, help="default: the preset's")
+    pretrain.add_argument("--learning-rate", type=_rate, help="at its peak; default: the preset's")
     pretrain.add_argument("--seed", type=int, default=0)
     pretrain.add_argument("--leave-out", nargs="+", default=[], metavar="SOURCE")
     pretrain.add_argument("--precision", choices=("auto", "float32", "bfloat16"), default="auto")
@@ -151,6 +154,13 @@ def _positive(text: str) -> int:
     if not text.isdigit() or int(text) < 1:
         raise argparse.ArgumentTypeError("give a whole number above zero")
     return int(text)
+
+
+def _rate(text: str) -> float:
+    with suppress(ValueError):
+        if 0 < float(text) < math.inf:
+            return float(text)
+    raise argparse.ArgumentTypeError("give a number above zero, such as 0.0005")
 
 
 def _attach_negative_values(words: list[str]) -> list[str]:

@@ -186,3 +186,18 @@ def test_adapting_needs_history(run, tmp_path):
     with pytest.raises(NoImageryError, match="needs 12 dates"):
         run("adapt", "model", imagery=cube, weather="none")
     assert not (tmp_path / "model").exists()
+
+
+def test_the_learning_rate_is_an_option_that_divergence_names(corpus, tmp_path, capsys):
+    command = ["pretrain", f"--corpus={corpus}", f"--output={tmp_path}", "--steps=4", "--batch=2"]
+    assert main([*command, "--learning-rate=3e30"]) == 1
+    assert "run again with --learning-rate 1e+30" in capsys.readouterr().err
+    assert main([*command, "--learning-rate=0.0002"]) == 0
+    assert json.loads((tmp_path / "kgvsf.json").read_text())["training"]["rate"] == 0.0002
+
+
+def test_a_recipe_in_another_encoding_is_refused(tmp_path, capsys):
+    recipe = tmp_path / "recipe.toml"
+    recipe.write_text('source = [{ path = "site.nc", credit = "Météo" }]', "cp1252")
+    assert main(["corpus", f"--recipe={recipe}", f"--output={tmp_path / 'corpus'}"]) == 2
+    assert "Save it as UTF-8" in capsys.readouterr().err

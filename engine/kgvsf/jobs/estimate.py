@@ -1,4 +1,4 @@
-"""What a job will cost, worked out from its size alone: no service is asked."""
+"""What a job will cost, worked out from its size alone: no catalogue is asked."""
 
 import math
 from collections.abc import Sequence
@@ -7,6 +7,7 @@ from typing import Any
 import shapely
 
 from kgvsf.days import YEAR
+from kgvsf.models.holdings import check_model
 from kgvsf.request import CloudFill, PeriodRequest, Request, SoilMoisture
 from kgvsf.sources.area import Area
 from kgvsf.sources.imagery import carries_weather
@@ -32,7 +33,11 @@ _COSTS = {
 
 
 def estimate(request: Request, areas: Sequence[Area]) -> dict[str, Any]:
-    """Rough by a factor of two or so, with an empty cache, two cores and 200 Mbit/s."""
+    """Rough by a factor of two or so, with an empty cache, two cores and 200 Mbit/s.
+
+    A job whose model is of no use to it is refused here, before any imagery is fetched.
+    """
+    check_model(request)
     fixed_dates, seconds_each, bytes_each, weather_years = _COSTS[request.task]
     images = len(request.dates) if isinstance(request, CloudFill) else 1
     span = (request.end - request.start).days if isinstance(request, PeriodRequest) else 0

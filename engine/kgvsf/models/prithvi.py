@@ -164,6 +164,12 @@ def _mirrored(start: int, size: int, side: int, device: torch.device) -> Tensor:
     return start + torch.minimum(index, 2 * size - 1 - index)
 
 
+def patch_side(state: dict[str, Tensor]) -> int:
+    """In pixels, of a checkpoint."""
+    (name,) = (name for name in state if name.endswith("patch_embed.proj.weight"))
+    return state[name].shape[-1]
+
+
 def from_checkpoint(state: dict[str, Tensor], version: int) -> Prithvi:
     """The sizes come from the tensors. Position codes are fixed, so the stored ones are not needed."""
     named = {}

@@ -15,6 +15,7 @@ from safetensors.torch import load, save
 from kgvsf.atomic import replacing
 from kgvsf.days import day_number
 from kgvsf.errors import InputError
+from kgvsf.models.holdings import MODEL_FILES, networks_in
 from kgvsf.models.hub import model_folder
 from kgvsf.models.layers import Network
 
@@ -50,10 +51,12 @@ def save_model(folder: Path, network: Network, card: dict[str, Any]) -> None:
 
 
 def load_model(kind: type[Kind], folder: Path | None, device: torch.device) -> StoredModel[Kind]:
-    """From `folder`; the shipped one if that holds only other kinds. Copy it before training it."""
-    folder = folder and model_folder(folder, "*.json", "*.safetensors")
-    kinds = {"prithvi"} | {path.stem for path in SHIPPED.glob("*.safetensors")}
-    held = {path.stem for path in folder.glob("*.*")} & kinds if folder else set()
+    """From `folder`; the shipped one if that holds only other kinds. Copy it before training it.
+
+    A job first makes sure, with `holdings.check_model`, that the folder holds one that it uses.
+    """
+    folder = folder and model_folder(folder, *MODEL_FILES)
+    held = networks_in(folder) if folder else []
     if folder is None or (held and kind.name not in held):
         folder = SHIPPED
     try:

@@ -43,6 +43,10 @@ HELD_OUT_SHARE = 0.25
 LEAST_GAIN = 0.01
 STEPS_A_DATE, BATCH, RATE = 30, 16, 5e-4  # beyond this many steps it only learns the dates by heart
 PRITHVI_RATE = 1e-4
+IF_DIVERGED = (
+    "Nothing was kept, and jobs go on using the model that they used before. Adapt on other dates "
+    "(as_of, years or exclude), or start from another model."
+)
 TESTS = {"interpolation": Gap(5, 5), "repeating the last clear image": Gap(20, None, lead=20)}
 
 
@@ -95,7 +99,7 @@ def run(request: Adapt, delivery: Delivery, progress: Progress) -> None:
     kept, verdict = _judge(before, after)
     if kept:
         verdict += (
-            " Give this folder as model."
+            " To use it, run cloud fill with method prithvi and this folder as model."
             if is_prithvi
             else " Later jobs on this area and imagery use it."
         )
@@ -170,7 +174,10 @@ def _fine_tune(
 
     rate = PRITHVI_RATE if isinstance(network, Prithvi) else RATE
     trainer = Trainer(
-        network, losses, Schedule(STEPS_A_DATE * len(site.days), rate, weight_decay=0)
+        network,
+        losses,
+        Schedule(STEPS_A_DATE * len(site.days), rate, weight_decay=0),
+        if_diverged=IF_DIVERGED,
     )
     return trainer.run(progress, seconds=60 * request.minutes).requires_grad_(False), trainer.step
 

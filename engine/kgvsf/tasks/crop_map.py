@@ -13,6 +13,7 @@ from kgvsf.days import YEAR, date_of, day_number, iso, years_before
 from kgvsf.device import choose_device
 from kgvsf.errors import InputError
 from kgvsf.jobs.cluster import over_windows
+from kgvsf.models.holdings import tell_origins
 from kgvsf.outputs.delivery import Delivery
 from kgvsf.outputs.report import Report, Table
 from kgvsf.progress import Progress
@@ -47,6 +48,7 @@ class Mapper:
 
 def run(request: CropMap, delivery: Delivery, progress: Progress) -> None:
     reference = read_features(request.validation) if request.validation else None
+    tell_origins(request, progress)
     with Imagery(request, progress) as imagery:
         season, mapper = _prepare(request, imagery, delivery, progress)
         model, places = mapper.model, season.sample_places(SAMPLE_PIXELS)

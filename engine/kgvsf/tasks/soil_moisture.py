@@ -10,6 +10,7 @@ from odc.geo.geobox import GeoBox
 from kgvsf.days import MAX_DATES, day_number, iso, years_before
 from kgvsf.device import choose_device
 from kgvsf.errors import InputError
+from kgvsf.models.holdings import tell_origins
 from kgvsf.models.image_model import ImageModel
 from kgvsf.models.soil import SoilModel
 from kgvsf.models.store import load_model
@@ -68,6 +69,7 @@ def run(request: SoilMoisture, delivery: Delivery, progress: Progress) -> None:
         )
 
         device = choose_device(request.device, progress)
+        tell_origins(request, progress)
         model = load_model(SoilModel, request.model, device)
         simulation = simulate(model.network, outlook, place, first, last)
         if not (-170 < place[0] < -50 and place[1] > 18):

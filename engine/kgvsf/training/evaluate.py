@@ -20,6 +20,7 @@ from kgvsf.models.anchor import age_of, baseline
 from kgvsf.models.cgan import Cgan
 from kgvsf.models.estimator import Blend, Estimator
 from kgvsf.models.filters import masked_mean
+from kgvsf.models.holdings import require_any
 from kgvsf.models.image_model import ImageModel
 from kgvsf.models.join import Target, fit_join
 from kgvsf.models.series import Pixels
@@ -49,6 +50,8 @@ def evaluate(
     device: torch.device, progress: Progress,
 ) -> None:  # fmt: skip
     """Prints a CSV table. Weather is as later observed, so forecasts are upper bounds."""
+    if model:
+        require_any(model, [ImageModel.name], "evaluate")
     network = load_model(ImageModel, model, device)
     if seen := {source["name"] for source in network.card.get("data", [])} & {
         path.stem for path in cubes
@@ -206,7 +209,13 @@ def _trained_cgan(corpus: Path, steps: int, device: torch.device, progress: Prog
     model = Cgan().to(device)
     # The paper's rates: 5e-4 for the generator and a fifth of that for the critics.
     return (
-        Trainer(model, losses, Schedule(steps, 5e-4, weight_decay=0), slower=(model.critics, 0.2))
+        Trainer(
+            model,
+            losses,
+            Schedule(steps, 5e-4, weight_decay=0),
+            slower=(model.critics, 0.2),
+            if_diverged="Give fewer --cgan-steps, or another corpus as --cgan.",
+        )
         .run(progress)
         .requires_grad_(False)
     )

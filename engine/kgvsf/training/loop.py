@@ -48,8 +48,13 @@ class Trainer(Generic[Model]):
         losses: Callable[[Model, int, np.random.Generator], dict[str, Tensor]],
         schedule: Schedule,
         slower: tuple[nn.Module, float] | None = None,
+        if_diverged: str = "",
     ) -> None:
-        """`slower` is a part of the model and the share of the rate that it learns at."""
+        """`slower` is a part of the model and the share of the rate that it learns at.
+
+        `if_diverged` tells the user what to change should the loss stop being a number.
+        """
+        self._if_diverged = if_diverged
         self.model, self.losses, self.schedule = model, losses, schedule
         self.average = copy.deepcopy(model)
         slow = list(slower[0].parameters()) if slower else []
@@ -118,7 +123,7 @@ class Trainer(Generic[Model]):
             losses = self.losses(self.model, self.step, rng)
         total = torch.stack(list(losses.values())).sum()
         if not total.isfinite():
-            raise KgvsfError(f"Training diverged at step {self.step}. Lower the learning rate.")
+            raise KgvsfError(f"Training diverged at step {self.step}. {self._if_diverged}".strip())
         self.optimiser.zero_grad()
         total.backward()
         average_gradients(self.model.parameters())

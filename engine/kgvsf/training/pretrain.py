@@ -70,6 +70,7 @@ def pretrain(
     preset: str = "small",
     steps: int | None = None,
     batch: int | None = None,
+    learning_rate: float | None = None,
     seed: int = 0,
     leave_out: Sequence[str] = (),
     precision: str = "auto",
@@ -88,10 +89,14 @@ def pretrain(
         Variant(**variant),
     )
     mixed = precision == "bfloat16" or (precision == "auto" and has_bfloat16(device))
-    schedule = Schedule(run.steps, budget.rate, seed, budget.weight_decay, mixed)
+    rate = learning_rate or budget.rate
+    schedule = Schedule(run.steps, rate, seed, budget.weight_decay, mixed)
     torch.manual_seed(seed)
     lesson: Lesson = module.lesson(run)
-    trainer: Trainer[Network] = Trainer(lesson.network.to(device), lesson.losses, schedule)
+    remedy = f"The learning rate was {rate:g}: run again with --learning-rate {rate / 3:.2g}."
+    trainer: Trainer[Network] = Trainer(
+        lesson.network.to(device), lesson.losses, schedule, if_diverged=remedy
+    )
     settings = {"network": network, "preset": preset, "batch": run.batch, **asdict(schedule)}
     settings |= {"processes": process_count()} | (asdict(run.variant) if network == "kgvsf" else {})
     card = {"training": settings, "data": [source.about() for source in run.sources]}

@@ -9,6 +9,7 @@ from kgvsf.days import day_number, iso
 from kgvsf.device import choose_device
 from kgvsf.errors import NoImageryError
 from kgvsf.models import odds
+from kgvsf.models.holdings import tell_origins
 from kgvsf.models.lewm import Lewm
 from kgvsf.models.store import load_model
 from kgvsf.progress import Progress
@@ -90,6 +91,7 @@ def foresee(
     past = odds.Past(
         days, cloud[telling], outlook.known.on(odds.WEATHER, days), place[1], request.min_clear
     )
+    tell_origins(request, progress)
     trees = load_model(odds.Odds, request.model, device)
     world = load_model(Lewm, request.model, device)
     forecaster = Forecaster(trees.network, world.network, past, outlook)

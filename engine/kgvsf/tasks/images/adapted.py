@@ -57,12 +57,20 @@ def choose_model(
     for folder in sorted((adapted_folder() / grid_key(cube)).glob("????-??-??_*"), reverse=True):
         if not (folder / "kgvsf.json").exists():
             continue
-        model = load_model(ImageModel, folder, device)
-        about = model.card["adaptation"]
-        probed = [day_number(date.fromisoformat(text)) for text in about["fingerprint_dates"]]
-        # Within its training period no date would be left to backtest it on.
-        in_time = about["as_of"] <= iso(as_of) and model.last_training_day < day
-        if in_time and fingerprint(imagery, probed) == about["fingerprint"]:
+        try:
+            model = load_model(ImageModel, folder, device)
+            about = model.card["adaptation"]
+            probed = [day_number(date.fromisoformat(text)) for text in about["fingerprint_dates"]]
+            pixels_then = about["fingerprint"]
+            # Within its training period no date would be left to backtest it on.
+            in_time = about["as_of"] <= iso(as_of) and model.last_training_day < day
+        except (InputError, AttributeError, KeyError, TypeError, ValueError):
+            progress.warn(
+                f"The model adapted to this area, in {folder}, cannot be loaded and is not used. "
+                "Delete that folder, and adapt again."
+            )
+            continue
+        if in_time and fingerprint(imagery, probed) == pixels_then:
             progress.info(f"Using the model adapted to this area on {about['as_of']}.")
             return model
     return load_model(ImageModel, None, device)

@@ -18,9 +18,9 @@ from kgvsf.days import date_of
 from kgvsf.errors import InputError
 from kgvsf.models.anchor import NEVER, age_of, baseline, temporal_anchor
 from kgvsf.models.estimator import Blend
-from kgvsf.models.hub import model_folder
+from kgvsf.models.holdings import PRITHVI_ADVICE, patches_too_small, prithvi_file
 from kgvsf.models.image_model import ImageModel
-from kgvsf.models.prithvi import Prithvi, from_checkpoint, pixel_factor
+from kgvsf.models.prithvi import Prithvi, from_checkpoint, patch_side, pixel_factor
 from kgvsf.models.series import Pixels, Series
 from kgvsf.models.store import StoredModel, load_model
 from kgvsf.progress import Progress
@@ -33,31 +33,27 @@ from kgvsf.tasks.images.plan import Plan
 
 PUBLISHED_ERROR = 0.03  # the paper's zero-shot mean absolute error, which the backtest rescales
 LAPLACE_FACTOR = 2.3
-_INSTRUCTIONS = (
-    "Set model to ibm-nasa-geospatial/Prithvi-EO-2.0-tiny-TL (or a larger one) to fetch it from "
-    "the Hugging Face hub, or to a folder with its .pt file."
-)
+PATCH_OF_600M = 14
 
 
 def load_prithvi(model: Path | None, device: torch.device) -> StoredModel[Prithvi]:
     """A published checkpoint, or one that `adapt` has tuned. It never runs untrained."""
-    if model is None:
-        raise InputError(f"Prithvi's weights do not come with the engine. {_INSTRUCTIONS}")
-    folder = model_folder(model, "Prithvi_EO_*.pt", "prithvi.*")
-    if (folder / "prithvi.json").exists():
-        return load_model(Prithvi, folder, device)
-    path = folder if folder.is_file() else next(iter(sorted(folder.glob("*.pt"))), None)
-    if path is None:
-        raise InputError(f"{model} holds no Prithvi checkpoint. {_INSTRUCTIONS}")
+    path = prithvi_file(model)
+    if path.name == "prithvi.json":
+        return load_model(Prithvi, path.parent, device)
     try:
         state = torch.load(path, "cpu", weights_only=True)
+        if patch_side(state) == PATCH_OF_600M:
+            raise patches_too_small(path)
         is_first = "V1" in path.name or "cls_token" in state
         network = from_checkpoint(state, 1 if is_first else 2)
         if not all(parameter.isfinite().all() for parameter in network.parameters()):
             raise ValueError("weights that are not numbers")
+    except InputError:
+        raise
     except Exception as error:  # a damaged file can fail in any way
         raise InputError(
-            f"{path} is damaged, or is not a Prithvi checkpoint of weights only. {_INSTRUCTIONS}"
+            f"{path} is damaged, or is not a Prithvi checkpoint of weights only. {PRITHVI_ADVICE}"
         ) from error
     with path.open("rb") as file:
         return StoredModel(
