@@ -13,7 +13,7 @@ from kgvsf.batching import CORES
 from kgvsf.request import Request
 
 # These two spend their time in single operations that are worth sharing among threads.
-ADAPT_THREADS = 4
+ADAPT_THREADS = 2
 PRITHVI_THREADS = 8
 # The functions that torch hands to Intel's vector maths library, as far as the engine uses them.
 _VECTOR_MATHS = ("cos", "erf", "exp", "log", "sin", "sqrt", "tanh")

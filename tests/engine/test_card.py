@@ -12,6 +12,7 @@ from kgvsf.models.store import load_model
 from tests.support import landscape
 from tests.support.card import PretendCard, RefusedError
 from tests.support.files import layer, pixels
+from tests.support.prithvi import save_checkpoint
 
 GRID = landscape.grid((48, 144), west=500_160, north=5_600_160)  # two fields by six
 FIELDS, PEAKS = landscape.fields(GRID)
@@ -19,6 +20,7 @@ SEASON = {"start": "2021-03-01", "end": "2021-09-30"}  # seven months, which thr
 CROPS = layer([f.centroid for f in FIELDS], crop=["early" if p < 175 else "late" for p in PEAKS])
 JOBS = {
     "fill": ("cloud-fill", {"date": "2021-06-03"}),
+    "prithvi": ("cloud-fill", {"date": "2021-06-03", "method": "prithvi"}),
     "forecast": ("future-image", {"date": "2021-08-10", "as_of": "2021-07-20"}),
     "crops": ("crop-map", SEASON | {"labels": CROPS}),
     "clusters": ("crop-map", SEASON),
@@ -72,9 +74,11 @@ def test_auto_does_not_choose_an_apple_gpu(card):
 
 
 @pytest.mark.parametrize("job", JOBS)
-def test_a_job_gives_on_the_card_what_it_gives_on_the_cpu(card, cube, run, job):
+def test_a_job_gives_on_the_card_what_it_gives_on_the_cpu(card, cube, run, job, tmp_path):
     task, fields = JOBS[job]
     request = {"imagery": cube, "weather": "none"} | fields
+    if job == "prithvi":
+        request["model"] = save_checkpoint(tmp_path / "published")
     expected = run(task, "cpu.tif", device="cpu", **request)
     with card:
         result = run(task, "card.tif", device="mps", **request)
