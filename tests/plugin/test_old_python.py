@@ -19,7 +19,8 @@ def old_python():
     return program
 
 
-def test_the_plugin_loads_installs_and_talks_to_the_engine(tmp_path):
+def test_the_plugin_loads_installs_and_talks_to_the_engine(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYENV_VERSION", "3.9")  # if python3.9 is pyenv's
     command = [old_python(), "-B", "-m", "tests.support.without_qgis", tmp_path, KGVSF]
     answer = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert answer.returncode == 0, answer.stderr
