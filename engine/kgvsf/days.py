@@ -23,7 +23,13 @@ def iso(day: int) -> str:
 
 
 def today() -> date:
+    """In UTC, which is how the services count."""
     return datetime.now(UTC).date()
+
+
+def local_today() -> date:
+    """On this computer's calendar: what its user and the panel call today."""
+    return date.today()
 
 
 def years_before(day: int, years: int) -> int:

@@ -4,6 +4,7 @@ import datetime as dt
 import json
 import os
 import re
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -17,10 +18,11 @@ from pydantic import (
     model_validator,
 )
 
-from kgvsf.days import today
+from kgvsf.days import local_today, today
 from kgvsf.errors import InputError
 
 FIRST_IMAGE = dt.date(2015, 6, 27)
+FIRST_WEATHER = dt.date(1850, 1, 1)
 MAX_LEAD_DAYS = 180
 MAX_SERIES_DATES, MAX_BANDS, MAX_SEASON_DAYS = 400, 2000, 730
 SCENARIOS = ("drier", "wetter", "hotter", "colder")
@@ -101,7 +103,9 @@ class Request(BaseModel):
     )
     parcels: Layer | None = Field(None, description="polygons that each get a row of results")
     weather: Text = Field("auto", description="auto, power (NASA POWER only), none, or a CSV file")
-    as_of: Date = Field(default_factory=today, description="use nothing observed after this day")
+    as_of: Date = Field(
+        default_factory=local_today, description="use nothing observed after this day"
+    )
     exclude: Annotated[list[Date], BeforeValidator(_dates)] | None = Field(
         None, description="dates whose acquisitions are left out, such as 2024-06-03,2024-06-08"
     )
@@ -130,14 +134,24 @@ class Request(BaseModel):
             self.imagery == "auto" or self.imagery.lower().startswith(("http://", "https://"))
         )
 
-    def input_files(self) -> list[Path]:
-        texts = [getattr(self, name, None) for name in ("imagery", "weather", "scenario")]
-        paths = [value for name, value in self if name != "output" and isinstance(value, Path)]
-        return [
-            *paths,
-            *(self.files or []),
-            *(Path(t).expanduser() for t in texts if t and "://" not in t),
-        ]
+    def input_files(self, *, without: Collection[str] = ()) -> list[Path]:
+        """The files and folders that the job reads, but for those of the fields in `without`."""
+        paths = list(self.files or [])
+        for name, value in self:
+            if name == "output" or name in without:
+                continue
+            if isinstance(value, dict):  # a layer from QGIS names the file that it came from
+                value = Path(value["source"]) if isinstance(value.get("source"), str) else None
+            elif name in ("imagery", "weather", "scenario") and value and "://" not in value:
+                value = Path(value).expanduser()
+            if isinstance(value, Path):
+                paths.append(value)
+        return paths
+
+    def _allow_for_utc(self, is_valid: Callable[[dt.date], bool]) -> None:
+        """For some hours a day it is another date in UTC, and a request may go by either."""
+        if "as_of" not in self.model_fields_set and not is_valid(self.as_of) and is_valid(today()):
+            self.__dict__["as_of"] = today()
 
 
 def _check_period(start: dt.date, end: dt.date) -> None:
@@ -162,6 +176,7 @@ class PeriodRequest(Request):
     @model_validator(mode="after")
     def _check(self) -> Self:
         _check_period(self.start, self.end)
+        self._allow_for_utc(lambda as_of: self.start <= as_of)
         if self.start > self.as_of:
             raise ValueError(f"nothing has been observed after {self.as_of}. Start earlier")
         return self
@@ -217,6 +232,7 @@ class CloudFill(ImageRequest):
             _check_period(self.start, self.end)
         dates = self.dates
         _check_period(dates[0], dates[0])
+        self._allow_for_utc(lambda as_of: dates[-1] <= as_of)
         if dates[-1] > self.as_of:
             raise ValueError(
                 f"{dates[-1]} is after {self.as_of}, the last day observed. "
@@ -243,6 +259,7 @@ class FutureImage(ImageRequest):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        self._allow_for_utc(lambda as_of: 1 <= (self.date - as_of).days <= MAX_LEAD_DAYS)
         _check_period(self.as_of, self.as_of)
         lead = (self.date - self.as_of).days
         if self.method == "prithvi":
@@ -371,6 +388,8 @@ class SoilMoisture(Request):
     def _check(self) -> Self:
         if self.end < self.start:
             raise ValueError(f"end {self.end} is before start {self.start}. Swap them")
+        if self.start < FIRST_WEATHER:
+            raise ValueError(f"start {self.start} is before any weather record. Check its year")
         _check_lead(self.end, self.as_of)
         if (self.end - self.start).days // self.step >= MAX_BANDS:
             raise ValueError(f"a map holds at most {MAX_BANDS} dates. Lengthen the step")

@@ -76,7 +76,7 @@ def test_a_failure_while_publishing_leaves_the_earlier_result_whole(
     before, replace = {path: path.read_bytes() for path in tmp_path.iterdir()}, Path.replace
 
     def refuse_the_report(source, target):
-        if source.name == "out.html" and source.parent != tmp_path:
+        if target == tmp_path / "out.html" and source.read_bytes() != before[target]:
             raise PermissionError(13, "Permission denied")
         return replace(source, target)
 

@@ -14,7 +14,7 @@ from kgvsf.request import Request, parse_request
 from kgvsf.sources.cube import Window
 
 Result = TypeVar("Result")
-# Given a request and what else it needs, fits as the main process did and yields the work on a window.
+# Given a request, a progress and what else it needs, fits as the main process did and yields the work on a window.
 Reopen = Callable[..., AbstractContextManager[Callable[[Window], Any]]]
 MOST_WINDOWS_A_TASK = 6
 
@@ -78,11 +78,14 @@ def over_windows(
                     )
                 )
             share, future = running.popleft()
-            yield from zip(share, result_of(future, progress), strict=True)
+            results, warnings = result_of(future, progress)
+            for warning in warnings:
+                progress.warn(warning)
+            yield from zip(share, results, strict=True)
 
 
 def submit_job(client: Any, request: Request) -> Any:
-    """A future of the job's files, as contents by name."""
+    """A future of the job's files, as contents by name, and of its provenance."""
     return client.submit(_job_on_worker, _fields(request), pure=False)
 
 
@@ -98,17 +101,18 @@ def _fields(request: Request) -> dict[str, Any]:
 
 def _windows_on_worker(
     fields: dict[str, Any], reopen: Reopen, arguments: tuple[Any, ...], windows: Sequence[Window]
-) -> list[Any]:
-    with reopen(parse_request(fields), *arguments) as work:
-        return [work(window) for window in windows]
+) -> tuple[list[Any], list[str]]:
+    progress = Progress()
+    with reopen(parse_request(fields), progress, *arguments) as work:
+        return [work(window) for window in windows], progress.warnings
 
 
-def _job_on_worker(fields: dict[str, Any]) -> dict[str, bytes]:
+def _job_on_worker(fields: dict[str, Any]) -> tuple[dict[str, bytes], dict[str, Any] | None]:
     from kgvsf.jobs.runner import run_task
 
     with tempfile.TemporaryDirectory() as folder:
         request = parse_request(fields | {"output": Path(folder, Path(fields["output"]).name)})
         with Delivery(request) as delivery:
-            run_task(request, delivery, Progress())
-            delivery.publish()
-        return {path.name: path.read_bytes() for path in Path(folder).iterdir()}
+            run_task(request, delivery, progress := Progress())
+            delivery.publish(progress)
+        return {p.name: p.read_bytes() for p in Path(folder).iterdir()}, delivery.provenance

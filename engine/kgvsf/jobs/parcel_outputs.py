@@ -1,10 +1,8 @@
 """The layer, the tables and the report of a job's parcels."""
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import date
-from pathlib import Path
 from typing import Any
 
 from kgvsf.days import day_number
@@ -17,7 +15,7 @@ from kgvsf.outputs.vector_file import with_results, write_features
 from kgvsf.progress import Progress
 from kgvsf.sources.vectors import Features
 
-SHOWN_ROWS, SHOWN_ATTRIBUTES, SHOWN_CURVES, SHOWN_WARNINGS = 2000, 2, 8, 20
+SHOWN_ROWS, SHOWN_ATTRIBUTES, SHOWN_CURVES = 2000, 2, 8
 _DETAILS = ("status", "message", "date", "change_is")  # left to the layer and the table
 _RANKINGS = {
     "failed": ("No result", ""),
@@ -32,6 +30,7 @@ Columns = Mapping[str, Sequence[Any]]
 def write_parcels(
     parcels: Features,
     results: Sequence[Result],
+    facts: Sequence[Mapping[str, Any]],
     verdict: str,
     delivery: Delivery,
     progress: Progress,
@@ -45,9 +44,6 @@ def write_parcels(
         _write_table(dated, ".parcels.dates.csv", "parcel_dates", delivery)
 
     parts = delivery.results.get("parts", [])
-    mains = [Path(part) for part in parts] or [delivery.stage()]
-    facts = [json.loads(main.with_suffix(".json").read_text("utf-8")) for main in mains]
-    warnings = [*progress.warnings, *(warning for part in facts for warning in part["warnings"])]
     note = (
         "Each group of neighbours has its own rasters, backtest and report in "
         f"{delivery.final('.parts').name}. The main raster is an overview of them."
@@ -58,7 +54,7 @@ def write_parcels(
         "Parcels",
         verdict,
         [note],
-        list(dict.fromkeys(warnings))[:SHOWN_WARNINGS],
+        progress.warnings,
         charts=_ndvi_curves(parcels, results),
         tables=[*_rankings(parcels, results), _passes_in_common(results)],
         credits=list(dict.fromkeys(credit for part in facts for credit in part["credits"])),

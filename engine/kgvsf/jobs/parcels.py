@@ -1,6 +1,7 @@
 """Run a task over scattered parcels: a job for each group, none lost, none done twice."""
 
-import shutil
+import json
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from pathlib import Path
@@ -9,12 +10,12 @@ from typing import Any
 import numpy as np
 from shapely.geometry import mapping
 
-from kgvsf.errors import CancelledError, ServiceError
+from kgvsf.errors import CancelledError, InputError, ServiceError
 from kgvsf.jobs import cluster
 from kgvsf.jobs.groups import Group
 from kgvsf.jobs.parcel_outputs import write_parcels
 from kgvsf.jobs.parcel_results import Result, Results
-from kgvsf.jobs.resuming import Journal, short_key
+from kgvsf.jobs.resuming import Journal, parts_folder, short_key
 from kgvsf.logs import reportable
 from kgvsf.outputs.delivery import Delivery
 from kgvsf.outputs.overview import write_overview
@@ -23,6 +24,7 @@ from kgvsf.request import Request
 from kgvsf.sources.tables import listing
 from kgvsf.sources.vectors import Features
 
+MOST_WARNINGS = 20  # of the groups, that are passed on
 RunTask = Callable[[Request, Delivery, Progress], None]
 
 
@@ -40,10 +42,17 @@ def run_parcels(
     if len(groups) == 1:
         run_task(_for_group(request, parcels, groups[0], request.output), delivery, progress)
         found = [Results(request, delivery.stage()).of(parcels[groups[0].members])]
+        facts = [delivery.provenance or {}]
     else:
         with cluster.connected(request.scheduler) if request.scheduler else nullcontext() as client:
-            journal = Journal(request, delivery.final(".parts"))
-            found = _run_groups(journal, parcels, groups, run_task, client, delivery, progress)
+            if (folder := parts_folder(request)).is_file():
+                raise InputError(
+                    f"{folder} is in the way of this job's folder of that name. Move it."
+                )
+            journal = Journal(request)
+            found, facts = _run_groups(
+                journal, parcels, groups, run_task, client, delivery, progress
+            )
     for group, own in zip(groups, found, strict=True):
         for member, result in zip(group.members, own, strict=True):
             results[member] = result
@@ -51,7 +60,7 @@ def run_parcels(
     rows = [result.row for result in results]
     failed = [index for index, row in enumerate(rows) if row["status"] != "done"]
     verdict = f"{len(rows) - len(failed)} of {len(rows)} parcels have a result."
-    write_parcels(parcels, results, verdict, delivery, progress)
+    write_parcels(parcels, results, facts, verdict, delivery, progress)
     if not failed:
         if journal:
             journal.close()
@@ -60,9 +69,7 @@ def run_parcels(
         list(dict.fromkeys(rows[index]["message"].rstrip(".") for index in failed)), 2
     )
     return (
-        f"{verdict} Features {listing([parcels.ids[index] for index in failed])} failed: "
-        f"{reasons}. "
-        f"The results are in {delivery.results['parcels']}; run again to retry the rest."
+        f"{verdict} Features {listing([parcels.ids[index] for index in failed])} failed: {reasons}."
     )
 
 
@@ -83,13 +90,17 @@ def _run_groups(
     client: Any,
     delivery: Delivery,
     progress: Progress,
-) -> list[list[Result]]:
-    folder, request, done = delivery.final(".parts"), journal.request, journal.done
-    if done:
-        progress.info(f"Resuming the run of {request.as_of}: {len(done)} groups are done.")
-    outputs = [folder / f"{short_key(group.area.geometry.wkb)}.tif" for group in groups]
+) -> tuple[list[list[Result]], list[dict[str, Any]]]:
+    """Each group's results, and the provenance of those that were finished."""
+    request = journal.request
+    folder, crs = parts_folder(request), parcels.crs.to_wkt().encode()
+    outputs = [folder / f"{short_key(crs + group.area.geometry.wkb)}.tif" for group in groups]
     parts = [_for_group(request, parcels, *pair) for pair in zip(groups, outputs, strict=True)]
-    due = {n for n, output in enumerate(outputs) if output.name not in done or not output.exists()}
+    due = {n for n, output in enumerate(outputs) if not journal.is_done(output)}
+    if done := len(groups) - len(due):
+        progress.info(f"Resuming the run of {request.as_of}: {done} groups are done.")
+    finished: dict[int, Path] = {}
+    facts: dict[int, dict[str, Any]] = {}
     futures = {
         number: cluster.submit_job(client, parts[number]) for number in sorted(due) if client
     }
@@ -104,17 +115,22 @@ def _run_groups(
         group, output = groups[number], outputs[number]
         try:
             if number in due:
-                with Delivery(parts[number]) as own:
+                with Delivery(parts[number], is_part=True) as own:
                     if client:
-                        files = cluster.result_of(futures.pop(number), progress)
+                        files, own.provenance = cluster.result_of(futures.pop(number), progress)
                         for name, content in files.items():
                             own.stage(name.removeprefix(output.stem)).write_bytes(content)
                     else:
                         run_task(parts[number], own, progress.for_part())
-                    own.publish()
+                    found[number] = Results(request, own.stage()).of(parcels[group.members])
+                    facts[number] = own.provenance or {}
+                    output = Path(own.publish(progress)["output"])
                 journal.add(output)
                 outages = 0
-            found[number] = Results(request, output).of(parcels[group.members])
+            else:
+                found[number] = Results(request, output).of(parcels[group.members])
+                facts[number] = json.loads(output.with_suffix(".json").read_bytes())
+            finished[number] = output
             for result in found[number]:
                 result.row["raster"] = f"{folder.name}/{output.name}"
         except CancelledError:
@@ -135,11 +151,20 @@ def _run_groups(
                 }
                 break
     progress.show("Groups of parcels", len(groups), len(groups))
-    finished = [output for number, output in enumerate(outputs) if "raster" in found[number][0].row]
     if not finished:
-        if not list(folder.glob("*.tif")):
-            shutil.rmtree(folder, ignore_errors=True)
+        journal.close_if_empty()
         raise error
-    write_overview(finished, delivery)
-    delivery.results["parts"] = [str(output) for output in finished]
-    return [found[number] for number in range(len(groups))]
+    write_overview([finished[number] for number in sorted(finished)], delivery)
+    delivery.results["parts"] = [str(finished[number]) for number in sorted(finished)]
+    of_parts = [facts[number] for number in sorted(finished)]
+    _pass_on_warnings(of_parts, progress)
+    return [found[number] for number in range(len(groups))], of_parts
+
+
+def _pass_on_warnings(facts: Sequence[dict[str, Any]], progress: Progress) -> None:
+    """Those that most groups share come first."""
+    shared = Counter(warning for part in facts for warning in part["warnings"])
+    for warning, groups in shared.most_common(MOST_WARNINGS):
+        progress.warn(f"In {groups} of {len(facts)} groups of parcels: {warning}")
+    if len(shared) > MOST_WARNINGS:
+        progress.warn(f"The groups' own reports hold {len(shared) - MOST_WARNINGS} more warnings.")

@@ -1,35 +1,65 @@
 """Remember which groups of parcels a job has done, so that running it again does only the rest."""
 
+import contextlib
 import hashlib
 import json
+import re
 import time
+from collections.abc import Collection, Iterator
 from datetime import date
 from pathlib import Path
 
 import kgvsf
 from kgvsf.atomic import replacing
+from kgvsf.errors import InputError
+from kgvsf.home import adapted_folder
+from kgvsf.outputs.digests import digest_of, read_provenance
+from kgvsf.outputs.earlier import EarlierFiles
+from kgvsf.outputs.naming import OutputName, derived_endings
+from kgvsf.outputs.publishing import withdraw
+from kgvsf.progress import Progress
 from kgvsf.request import Request
 
 # A morning's retry goes on from the night's run, but the next night's run wants fresh results.
 SAME_RUN_HOURS = 20
+JOURNAL = "unfinished.txt"
+_KEY = "[0-9a-f]{12}"
+_SHAPEFILE_PARTS = (".dbf", ".shx", ".prj", ".cpg", ".DBF", ".SHX", ".PRJ", ".CPG")
 
 
 class Journal:
-    """`request` keeps the `as_of` of the run that it resumes; `done` names the finished outputs."""
+    """`request` keeps the `as_of` of the run that it resumes."""
 
-    def __init__(self, request: Request, folder: Path) -> None:
-        self._path, key = folder / "unfinished.txt", _identity(request, folder)
-        self.request, self.done = request, set[str]()
-        lines = self._path.read_text().split() if self._path.exists() else []
-        if lines[:1] == [key]:
-            as_of, started = date.fromisoformat(lines[1]), int(lines[2])
-            is_recent = time.time() - started < 3600 * SAME_RUN_HOURS
+    def __init__(self, request: Request) -> None:
+        self.request = request
+        self._path = parts_folder(request) / JOURNAL
+        self._done: set[str] = set()
+        words = _words_of(self._path)
+        if self._path.exists() and not words:
+            raise InputError(
+                f"This job would replace {self._path}, which no earlier run wrote. Give the "
+                "output another name, or move that file."
+            )
+        key = _identity(request)
+        if words[:1] == [key]:
+            as_of = date.fromisoformat(words[1])
+            is_recent = time.time() - int(words[2]) < 3600 * SAME_RUN_HOURS
             if as_of == request.as_of or (is_recent and "as_of" not in request.model_fields_set):
                 self.request = request.model_copy(update={"as_of": as_of})
-                self.done = set(lines[3:])
+                self._done = set(words[3:])
                 return
         with replacing(self._path) as path:
             path.write_text(f"{key}\n{request.as_of}\n{time.time():.0f}\n")
+
+    def is_done(self, output: Path) -> bool:
+        """Whether that part was finished, and its files are still as they were written."""
+        if output.name not in self._done:
+            return False
+        name = _part_name(output)
+        files = (read_provenance(name.file(name.provenance)) or {}).get("files", {})
+        return name.main in files and all(
+            digest_of(name.file(ending)) == digest for ending, digest in files.items()
+        )
 
     def add(self, output: Path) -> None:
         with self._path.open("a") as log:
@@ -37,29 +67,78 @@ class Journal:
 
     def close(self) -> None:
         """Nothing is left to retry, so the next run starts afresh."""
-        self._path.unlink(missing_ok=True)
+        _remove_journal(self._path.parent)
+
+    def close_if_empty(self) -> None:
+        if not _words_of(self._path)[3:]:
+            self.close()
+
+
+def parts_folder(request: Request) -> Path:
+    return request.output.with_suffix(".parts")
+
+
+def clear_other_parts(request: Request, parts: Collection[str], progress: Progress) -> None:
+    """Remove what earlier runs left in `NAME.parts`, but for this run's `parts`."""
+    folder = parts_folder(request)
+    keys = {path.name.partition(".")[0] for path in folder.glob("*.*")}
+    for key in sorted(keys - {Path(part).name.partition(".")[0] for part in parts}):
+        if re.fullmatch(_KEY, key):
+            withdraw(_part_name(folder / f"{key}.tif"), request.input_files(), progress)
+    if keys and not parts:
+        _remove_journal(folder)
 
 
 def short_key(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:12]
 
 
-def _identity(request: Request, folder: Path) -> str:
+def _part_name(output: Path) -> OutputName:
+    return OutputName(output, is_users_choice=False)
+
+
+def _words_of(journal: Path) -> list[str]:
+    """Its key, `as_of`, starting time and finished parts; none if it is no journal of ours."""
+    text = journal.read_text("ascii", errors="replace") if journal.is_file() else ""
+    return text.split() if re.match(rf"{_KEY}\s\d{{4}}-\d\d-\d\d\s\d+\s", text) else []
+
+
+def _remove_journal(folder: Path) -> None:
+    if _words_of(folder / JOURNAL):
+        (folder / JOURNAL).unlink()
+    with contextlib.suppress(OSError):  # it holds other files
+        folder.rmdir()
+
+
+def _identity(request: Request) -> str:
     """Of all that decides a group's result, but for its shape and `as_of`."""
+    shapes = {"aoi", "parcels"}
     fields = request.model_dump(
-        mode="json", exclude={"output", "device", "scheduler", "aoi", "parcels", "as_of"}
+        mode="json", exclude={"output", "device", "scheduler", "as_of", *shapes}
     )
-    files = [
-        file
-        for path in request.input_files()
-        if path not in (request.aoi, request.parcels)
-        for file in ([path] if path.is_file() else sorted(path.rglob("*")))
-    ]
-    stamps = [
-        (file.name, file.stat().st_size, file.stat().st_mtime_ns)
-        for file in files
-        if file.is_file()
-        and not file.is_relative_to(folder)
-        and not file.name.startswith((".", request.output.stem + "."))
-    ]
+    stamps = []
+    for file in _files_within([*request.input_files(without=shapes), adapted_folder()], request):
+        status = file.stat()
+        # A copy can keep a file's size and time of writing, but not its time of change.
+        stamps.append((str(file), status.st_size, status.st_mtime_ns, status.st_ctime_ns))
     return short_key(json.dumps([kgvsf.__version__, fields, stamps]).encode())
+
+
+def _files_within(inputs: list[Path], request: Request) -> Iterator[Path]:
+    """The output may lie in a folder that is an input, and is no part of that input."""
+    name = OutputName(request.output)
+    endings = [name.main, *EarlierFiles(name).endings]
+    endings += [derived for ending in endings for derived in derived_endings(ending)]
+    own = {name.file(ending).resolve() for ending in endings}
+    parts = parts_folder(request).resolve()
+    for path in inputs:
+        if not path.is_dir():
+            beside = [path.with_suffix(s) for s in _SHAPEFILE_PARTS if path.suffix]
+            yield from filter(Path.is_file, [path, Path(f"{path}-wal"), *beside])
+            continue
+        folder = path.resolve()
+        for file in sorted(folder.rglob("*")):
+            is_hidden = any(part.startswith(".") for part in file.relative_to(folder).parts)
+            is_own = file in own or file.is_relative_to(parts)
+            if file.is_file() and not (is_hidden or is_own):
+                yield file

@@ -1,6 +1,5 @@
 """From a request's fields to its published files."""
 
-import errno
 import os
 import shutil
 from collections.abc import Sequence
@@ -9,7 +8,10 @@ from typing import Any
 
 from kgvsf.batching import CPU_PIXELS, GPU_PIXELS
 from kgvsf.errors import InputError, KgvsfError
+from kgvsf.jobs.planned_files import planned_endings
+from kgvsf.jobs.resuming import clear_other_parts
 from kgvsf.outputs.delivery import Delivery
+from kgvsf.outputs.disk import cannot_write, is_disk_full
 from kgvsf.progress import Progress
 from kgvsf.repeatable import repeatable
 from kgvsf.request import Request, parse_request
@@ -26,9 +28,9 @@ def run_request(fields: object, progress: Progress) -> dict[str, Any]:
             results = _run(request, delivery, progress)
         return results | {"seconds": {stage: round(spent, 2) for stage, spent in seconds.items()}}
     except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EFBIG):
+        if not is_disk_full(error):
             raise
-        raise KgvsfError("The disk is full. Free some space and run again.") from error
+        raise cannot_write(request.output, error.strerror) from error
 
 
 def _run(request: Request, delivery: Delivery, progress: Progress) -> dict[str, Any]:
@@ -38,6 +40,8 @@ def _run(request: Request, delivery: Delivery, progress: Progress) -> dict[str, 
 
     parcels = parcels_of(request)
     groups = group_parcels(request, parcels) if parcels else []
+    if not request.dry_run:
+        delivery.reserve(planned_endings(request, len(groups)))
     cost = estimate(request, [group.area for group in groups] or _areas(request, progress))
     if cost["weather_calls"] > OPEN_METEO_CALLS and "KGVSF_OPEN_METEO_KEY" not in os.environ:
         progress.warn(
@@ -63,10 +67,14 @@ def _run(request: Request, delivery: Delivery, progress: Progress) -> dict[str, 
     else:
         run_task(request, delivery, progress)
     progress.check()
-    results = delivery.publish() | {"warnings": progress.warnings}
+    results = delivery.publish(progress)
+    if request.suffixes == Request.suffixes:
+        clear_other_parts(request, results.get("parts", []), progress)
     if failure:
-        raise KgvsfError(failure)
-    return results
+        raise KgvsfError(
+            f"{failure} The results are in {results['parcels']}; run again to retry the rest."
+        )
+    return results | {"warnings": progress.warnings}
 
 
 def _areas(request: Request, progress: Progress) -> Sequence[Any]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import rasterio
 import rasterio.shutil
 from numpy.typing import NDArray
@@ -13,8 +14,8 @@ from odc.geo.geobox import GeoBox
 from rasterio.errors import RasterioIOError
 
 import kgvsf
-from kgvsf.errors import KgvsfError
 from kgvsf.outputs.delivery import Delivery
+from kgvsf.outputs.disk import cannot_write
 from kgvsf.sources.cube import Window
 from kgvsf.timing import timed
 
@@ -35,10 +36,13 @@ class RasterSpec:
 class RasterWriter:
     def __init__(self, dataset: Any) -> None:
         self._dataset = dataset
+        self.checksum = 0
 
     @timed("writing")
     def write(self, window: Window, values: NDArray[Any], band: int | None = None) -> None:
-        """(band, y, x) values, or (y, x) values of one `band`, counted from 0."""
+        """(band, y, x) values, or (y, x) values of one `band`, counted from 0. Each once."""
+        values = values.astype(self._dataset.dtypes[0], copy=False)
+        self.checksum += _checksum(values)
         place = rasterio.windows.Window.from_slices(*window)
         self._dataset.write(values, None if band is None else band + 1, window=place)
 
@@ -56,12 +60,12 @@ def geotiff(path: Path, grid: GeoBox, spec: RasterSpec) -> Iterator[RasterWriter
             dataset.descriptions = tuple(spec.names)
             dataset.scales = tuple(spec.scales or [1.0] * len(spec.names))
             dataset.update_tags(**{**spec.tags, "KGVSF": kgvsf.__version__})
-            yield RasterWriter(dataset)
+            yield (writer := RasterWriter(dataset))
         _optimise(draft, path, spec)
+        if _checksum_on_disk(path) != writer.checksum:  # GDAL does not report every failed write
+            raise cannot_write(path, "it does not read back as it was written")
     except (RasterioIOError, rasterio._err.CPLE_BaseError) as error:
-        raise KgvsfError(
-            f"Cannot write {path.name}: {error}. Check the free space on its disk."
-        ) from error
+        raise cannot_write(path, error) from error
     finally:
         draft.unlink(missing_ok=True)
 
@@ -76,6 +80,26 @@ def _optimise(draft: Path, path: Path, spec: RasterSpec) -> None:
             num_threads=1 if is_deep else "all_cpus",
             overview_resampling="nearest" if spec.categorical else "average",
         )  # fmt: skip
+
+
+def _checksum(values: NDArray[Any]) -> int:
+    """The sum of the values' bit patterns. It adds up over windows, and no data counts as 0."""
+    bits = values.view(f"u{values.itemsize}")
+    return int(bits.sum(dtype=np.uint64, where=~np.isnan(values)))
+
+
+@timed("writing")
+def _checksum_on_disk(path: Path) -> int:
+    """Reads every block, those of the overviews too."""
+    with rasterio.Env(GDAL_CACHEMAX=DRAFT_CACHE_BYTES, GDAL_PAM_ENABLED="NO"):
+        with rasterio.open(path, driver="GTiff") as raster:
+            levels = len(raster.overviews(1))
+            total = sum(_checksum(raster.read(window=w)) for _, w in raster.block_windows(1))
+        for level in range(levels):
+            with rasterio.open(path, driver="GTiff", overview_level=level) as overview:
+                for _, window in overview.block_windows(1):
+                    overview.read(window=window)
+    return total
 
 
 @contextmanager

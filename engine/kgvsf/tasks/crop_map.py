@@ -104,8 +104,8 @@ def _prepare(
 
 
 @contextmanager
-def _refitted(request: CropMap) -> Iterator[Callable[[Window], Classes]]:
-    with Imagery(request, progress := Progress()) as imagery:
+def _refitted(request: CropMap, progress: Progress) -> Iterator[Callable[[Window], Classes]]:
+    with Imagery(request, progress) as imagery:
         season, mapper = _prepare(request, imagery, None, progress)
         yield partial(classify, season, mapper.model)
 

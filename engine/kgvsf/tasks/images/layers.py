@@ -179,9 +179,9 @@ def _layers(
 
 @contextmanager
 def _refitted(
-    request: ImageRequest, day: int, ensembles: list[Sequence[Weather]]
+    request: ImageRequest, progress: Progress, day: int, ensembles: list[Sequence[Weather]]
 ) -> Iterator[Callable[[Window], list[Chip]]]:
-    with Imagery(request, progress := Progress()) as imagery:
+    with Imagery(request, progress) as imagery:
         plans = plan_request(request, imagery)
         outlook = order_weather(request, plans, progress).result()
         fit = Fitter(request, imagery, outlook, progress).fit(

@@ -1,0 +1,26 @@
+"""The record of a request that goes into `NAME.json`, the file that people pass on."""
+
+from typing import Any
+
+import kgvsf
+from kgvsf.logs import without_secrets
+from kgvsf.outputs.digests import value_digest
+from kgvsf.request import Request
+
+
+def request_record(request: Request) -> dict[str, Any]:
+    """It holds no login and no attribute of the user's layers."""
+    fields = request.model_dump(mode="json", exclude_none=True)
+    public = {name: _public(value) for name, value in fields.items()}
+    return {"engine": kgvsf.__version__, "request": {"task": request.task, **public}}
+
+
+def _public(value: Any) -> Any:
+    if isinstance(value, str):
+        return without_secrets(value) if "://" in value else value
+    if not isinstance(value, dict):
+        return value
+    if "coordinates" in value:  # a bare shape
+        return {key: value.get(key) for key in ("type", "coordinates")}
+    names = {key: value[key] for key in ("name", "source") if isinstance(value.get(key), str)}
+    return names | {"features": len(value.get("features", [value])), "digest": value_digest(value)}
