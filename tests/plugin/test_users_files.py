@@ -20,7 +20,9 @@ SEASON = {"IMAGERY": CUBE, "START": "2021-03-01", "END": "2021-10-30"}
 @pytest.mark.parametrize("output", ["fields.tif", "fields.csv"])
 def test_a_job_never_overwrites_its_own_layer(profile, tmp_path, output):
     table = tmp_path / "fields.csv"
-    shapes = [f'"{shapely.to_wkt(field)}",{crop}' for field, crop in zip(FIELDS, CROPS, strict=True)]
+    shapes = [
+        f'"{shapely.to_wkt(field)}",{crop}' for field, crop in zip(FIELDS, CROPS, strict=True)
+    ]
     table.write_text(text := "\n".join(["WKT,crop", *shapes]))
     source = f"delimitedtext://{table.as_uri()}?wktField=WKT&crs=EPSG:32631"
     if output.endswith(".csv"):

@@ -75,10 +75,8 @@ def _read_only_address(path: Path, has_log: bool) -> str:
 def _rows_digest(path: Path) -> str:
     digest = hashlib.sha256()
     with geopackage(path) as database:
-        listing = "SELECT name FROM sqlite_master WHERE type = 'table' ORDER BY name"
+        listing = "SELECT table_name FROM gpkg_contents ORDER BY table_name"
         for (table,) in database.execute(listing).fetchall():
-            if table.startswith(("gpkg_", "rtree_", "sqlite_")):
-                continue
             quoted = table.replace('"', '""')
             rows = database.execute(f'SELECT * FROM "{quoted}"')
             digest.update(repr([table, *(column[0] for column in rows.description)]).encode())

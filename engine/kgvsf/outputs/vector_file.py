@@ -1,5 +1,6 @@
 """Write features as a GeoPackage."""
 
+import io
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
@@ -28,11 +29,13 @@ def write_features(
         if array.dtype == "datetime64[ms]"
     }
     has_area = bool(np.any(shapely.get_dimensions(geometries) == 2))
+    content = io.BytesIO()  # GDAL can lose a write to a full disk without saying so
     pyogrio.raw.write(
-        path, shapely.to_wkb(geometries), list(arrays.values()), list(columns), masks,
-        driver="GPKG", crs=str(crs), layer_options=_OWN_NAMES, gdal_tz_offsets=zones,
+        content, shapely.to_wkb(geometries), list(arrays.values()), list(columns), masks,
+        driver="GPKG", layer=path.stem, crs=str(crs), layer_options=_OWN_NAMES, gdal_tz_offsets=zones,
         geometry_type="MultiPolygon" if has_area else "Point", promote_to_multi=has_area,
     )  # fmt: skip
+    path.write_bytes(content.getbuffer())
 
 
 def with_results(
