@@ -1,10 +1,18 @@
+import time
+from contextlib import closing
+from pathlib import Path
+
 import pytest
 from hypothesis import settings
 
 import kgvsf
-from kgvsf.sources import web
+from kgvsf.sources import catalogue as stac
+from kgvsf.sources import weather_services, web
+from kgvsf.sources.netcdf_cube import NetcdfCube
+from kgvsf.sources.pace import Pace
 from tests.support import landscape
-from tests.support.scenes import Product
+from tests.support.files import box_of
+from tests.support.scenes import AREA, DAY, Product
 from tests.support.services import Services, addresses
 
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
@@ -20,8 +28,25 @@ def services(monkeypatch, tmp_path_factory):
     monkeypatch.setenv("KGVSF_HOME", str(tmp_path_factory.mktemp("home")))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setattr(web, "FIRST_PAUSE", 0.005)
+    monkeypatch.setattr(stac, "_tokens", {})
+    monkeypatch.setattr(weather_services, "_pace", Pace())
     yield running
     running.close()
+
+
+@pytest.fixture(autouse=True)
+def waits(monkeypatch):
+    """The long waits for services, in seconds. They move the clock on and take no time."""
+    skipped, really_sleep = [], web.sleep
+
+    def sleep(seconds, progress):
+        if seconds >= web.NOTICEABLE_SECONDS:
+            skipped.append(seconds)
+        really_sleep(seconds if seconds < web.NOTICEABLE_SECONDS else 0, progress)
+
+    monkeypatch.setattr(web, "sleep", sleep)
+    monkeypatch.setattr(web, "now", lambda: time.monotonic() + sum(skipped))
+    return skipped
 
 
 @pytest.fixture
@@ -30,6 +55,22 @@ def run(tmp_path):
         return kgvsf.run({"task": task, "output": tmp_path / name, **fields})
 
     return run
+
+
+@pytest.fixture
+def fetch(run):
+    """Fetches a cube, and returns its bands, the closed cube and the warnings."""
+
+    def fetch(area=AREA, day=DAY, **fields):
+        where = box_of(area) if hasattr(area, "crs") else {"aoi": area}
+        result = run(
+            "fetch", "cube.nc", **{"start": day, "end": day, "weather": "none"} | where | fields
+        )
+        with closing(NetcdfCube(Path(result["output"]))) as cube:
+            counts = cube.read_bands(range(len(cube.days)), cube.whole)
+        return counts, cube, result["warnings"]
+
+    return fetch
 
 
 @pytest.fixture

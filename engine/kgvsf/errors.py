@@ -38,6 +38,23 @@ class ServiceError(KgvsfError):
         """As against a refusal of one request."""
         return self.status is None or self.status == 429 or self.status >= 500
 
+    @property
+    def is_loss(self) -> bool:
+        """Whether a file is missing (404, 409, 410), damaged (415) or cut short (416) for good."""
+        return self.status in (404, 409, 410, 415, 416)
+
+
+class AccessError(ServiceError):
+    """A catalogue gives no token for its files, or they are refused in spite of one."""
+
+
+class FileChangedError(ServiceError):
+    """A remote file was replaced after a part of it had been read."""
+
+
+class SceneLostError(ServiceError):
+    """A scene turned out damaged or replaced after some of its pixels had been used."""
+
 
 class CancelledError(KgvsfError):
     """The user stopped the job."""

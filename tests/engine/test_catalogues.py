@@ -1,8 +1,6 @@
 import json
 import random
-from contextlib import closing
 from datetime import date
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,34 +8,11 @@ from pyproj import Transformer
 
 from kgvsf import InputError, NoImageryError, ServiceError
 from kgvsf.bands import BANDS
-from kgvsf.sources.netcdf_cube import NetcdfCube
 from tests.support import landscape
 from tests.support.files import box_of, facts, pixels
-from tests.support.landscape import NORTH, WEST
-from tests.support.scenes import Product
+from tests.support.landscape import WEST
+from tests.support.scenes import AREA, DAY, LEGACY, Product, truth
 from tests.support.services import Services
-
-DAY = date(2021, 6, 10)
-AREA = landscape.grid(60, west=WEST + 400, north=NORTH - 1000)  # across two rows of blocks
-LEGACY = {"collection": "sentinel-2-l2a"}
-
-
-@pytest.fixture
-def fetch(run):
-    def fetch(area=AREA, day=DAY, **fields):
-        where = box_of(area) if hasattr(area, "crs") else {"aoi": area}
-        result = run(
-            "fetch", "cube.nc", **{"start": day, "end": day, "weather": "none"} | where | fields
-        )
-        with closing(NetcdfCube(Path(result["output"]))) as cube:
-            counts = cube.read_bands(range(len(cube.days)), cube.whole)
-        return counts, cube, result["warnings"]
-
-    return fetch
-
-
-def truth(area=AREA, day=DAY, epsg=None):
-    return landscape.ground(area, day, epsg)
 
 
 @pytest.mark.parametrize(
@@ -204,17 +179,14 @@ def test_passing_faults_do_not_change_a_pixel(catalogue, fetch, monkeypatch, tmp
     assert np.array_equal(fetch(**period)[0], clean)
 
 
-@pytest.mark.parametrize(("layer", "fault"), [("B04", 404), ("SCL", 503), ("B11", "garbage")])
-def test_a_failed_read_is_an_error_never_cloud_and_is_not_remembered(
+@pytest.mark.parametrize(("layer", "fault"), [("B04", 429), ("SCL", 503), ("B11", "cut")])
+def test_a_passing_fault_that_lasts_is_an_error_never_cloud_and_is_not_remembered(
     catalogue, run, tmp_path, layer, fault
 ):
     product = next(p for p in catalogue.earth_search if p.day == DAY)
     name = f"/cogs/{product.name}/{layer}.tif"
     request = {"date": DAY, "weather": "none", **box_of(AREA)}
-    if fault == "garbage":
-        catalogue.files[name] = b"<VRTDataset/>" * 99
-    else:
-        catalogue.fault = lambda path: fault if path == name else None
+    catalogue.fault = lambda path: fault if path == name else None
     with pytest.raises(ServiceError, match=f"{layer}.tif"):
         run("cloud-fill", **request)
     assert not list(tmp_path.iterdir())

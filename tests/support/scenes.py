@@ -15,6 +15,15 @@ EARTH_SEARCH_NAMES = dict(
 )
 
 
+DAY = date(2021, 6, 10)
+AREA = landscape.grid(60, west=landscape.WEST + 400, north=landscape.NORTH - 1000)  # on two blocks
+LEGACY = {"collection": "sentinel-2-l2a"}
+
+
+def truth(area=AREA, day=DAY, epsg=None):
+    return landscape.ground(area, day, epsg)
+
+
 def encode(box, values, descriptions=None, nodata=0, **options):
     """The bytes of a raster of (y, x) or (band, y, x) values."""
     values = values.reshape(-1, *box.shape.yx)
@@ -48,6 +57,7 @@ class Product:
         default_factory=lambda: {"compress": "deflate", "predictor": 2, "blocksize": 128}
     )
     ground_epsg: int | None = None
+    bits: int | None = None  # of a band's value; Planetary Computer packs them in 15
 
     @property
     def name(self):
@@ -70,7 +80,8 @@ class Product:
         return box, values * ~where(self.missing)
 
     def cog(self, layer):
-        return encode(*self.values(layer), **self.options)
+        bits = {"nbits": self.bits} if self.bits and layer != "SCL" else {}
+        return encode(*self.values(layer), **self.options, **bits)
 
     def save_safe(self, folder, level="2A"):
         root = (

@@ -2,6 +2,7 @@
 
 import json
 import threading
+import zlib
 from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
@@ -40,21 +41,23 @@ def addresses(url):
 
 
 class Services:
-    """`fault(path)` may return an HTTP status, or "cut" to break off the body."""
+    """`fault(path)` may return a status, (status, body, headers), or "cut" to break off the body."""
 
-    def __init__(self):
+    def __init__(self, tls=None):
         self.earth_search, self.planetary, self.log = [], [], []
         self.fault = lambda path: None
         self.deliver = lambda stream, body: stream.write(body)
         self.largest_page, self.token, self.bytes_served = 1000, "sig=first", 0
-        self.edit_item = lambda item: item
+        self.edit_item = self.edit_weather = lambda answer: answer
         self.files, self.cropland = {}, {}  # the latter by year: a function of Albers x and y
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler, bind_and_activate=False)
         self._server.request_queue_size, self._server.services = 128, self
         self._server.handle_error = lambda *_: None  # clients that hang up
         self._server.server_bind()
         self._server.server_activate()
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        if tls:
+            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self._server.server_port}"
         self.stac = f"{self.url}/es"
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
 
@@ -84,14 +87,13 @@ class Services:
                 self.files[path] = product.cog(parts[2].removesuffix(".tif"))
             return 200, self.files[path]
         if path == "/cros/query":
-            return 200, {
-                "features": [
-                    {"attributes": {"OBJECTID": year - 2000, "Year": year}}
-                    for year in self.cropland
-                ]
-            }
+            # Each year is a western and an eastern raster, and an overview of another category.
+            parts = (1, 2) if query["where"] == "Category=1" else (1, 2, 3)
+            listed = [{"OBJECTID": 10 * y + n, "Year": y} for y in self.cropland for n in parts]
+            return 200, {"features": [{"attributes": raster} for raster in listed]}
         if path == "/cros/exportImage":
-            year = json.loads(query["mosaicRule"])["lockRasterIds"][0] + 2000
+            locked = json.loads(query["mosaicRule"])["lockRasterIds"]
+            year = locked[0] // 10
             size = query["size"].split(",")
             box = GeoBox.from_bbox(
                 tuple(map(float, query["bbox"].split(","))),
@@ -99,9 +101,13 @@ class Services:
                 shape=(int(size[1]), int(size[0])),
                 tight=True,
             )
-            return 200, encode(box, self.cropland[year](box))
+            classes = self.cropland[year](box) * ([number % 10 for number in locked] == [1, 2])
+            if json.loads(query.get("renderingRule", "{}")) != {"rasterFunction": "None"}:
+                classes = np.stack([255 - classes] * 3)
+            return 200, encode(box, classes)
         if parts[0] == "meteo":
-            return _open_meteo(parts[1], query)
+            status, answer = _open_meteo(parts[1], query)
+            return status, self.edit_weather(answer)
         return (200, _power(query)) if path == "/power" else (404, {})
 
     def _search(self, path, body):
@@ -150,13 +156,18 @@ class _Handler(BaseHTTPRequestHandler):
         sent = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         services.log.append(self.path)
         fault, headers = services.fault(self.path), {}
-        status, body = (fault, {}) if isinstance(fault, int) else services.answer(
-            url.path, dict(parse_qsl(url.query)), json.loads(sent or "{}")
-        )  # fmt: skip
+        if isinstance(fault, tuple):
+            status, body, headers = fault
+        elif isinstance(fault, int):
+            status, body = fault, {}
+        else:
+            query = dict(parse_qsl(url.query))
+            status, body = services.answer(url.path, query, json.loads(sent or "{}"))
         body = body if isinstance(body, bytes) else json.dumps(body).encode()
         if status == 200 and "Range" in self.headers:
             first, last = map(int, self.headers["Range"].removeprefix("bytes=").split("-"))
             headers["Content-Range"] = f"bytes {first}-{min(last, len(body) - 1)}/{len(body)}"
+            headers["ETag"] = f'"{zlib.crc32(body)}"'
             status, body = 206, body[first : last + 1]
         self.send_response(status)
         for name, value in (

@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import urljoin, urlsplit
 
 from kgvsf.days import Period, iso
-from kgvsf.errors import InputError, ServiceError
+from kgvsf.errors import AccessError, InputError, ServiceError
 from kgvsf.progress import Progress
 from kgvsf.sources import web
 from kgvsf.sources.area import Area
@@ -17,13 +17,14 @@ from kgvsf.sources.scenes import Scene, is_sentinel2_l2a, parse_item
 
 PAGE_SIZE, MAX_PAGES = 100, 1000
 _SIGNING_CATALOGUE = "/api/stac/v1"  # Planetary Computer's path
+# Tokens and their expiry, by the address that gives them. They are rationed, so jobs share them.
+_tokens: dict[str, tuple[str, datetime]] = {}
+_token_lock = threading.Lock()
 
 
 class Catalogue:
     def __init__(self, url: str, collections: Sequence[str], progress: Progress) -> None:
         self.url, self.collections, self._progress = url.rstrip("/"), collections, progress
-        self._tokens: dict[str, tuple[str, datetime]] = {}
-        self._lock = threading.Lock()
 
     def items(self, area: Area, period: Period) -> Iterator[dict[str, Any]]:
         """By bounding box, which no server rejects; overlap is checked on the scenes' own grids."""
@@ -50,29 +51,34 @@ class Catalogue:
                 )
         return list(scenes.values())
 
-    def sign(self, href: str, refused: bool) -> str:
-        """Tokens last 45 minutes, so links are signed when read, and again if refused."""
+    def sign(self, href: str, refused: str | None) -> str:
+        """Tokens last 45 minutes, so links are signed when read, and anew if `refused`."""
         link = urlsplit(href)
         host = link.hostname or ""
         own = host.endswith(".blob.core.windows.net") or host == urlsplit(self.url).hostname
         if not (self.url.endswith(_SIGNING_CATALOGUE) and own) or link.query:
             return href
         container = f"{host.split('.')[0]}/{link.path.split('/')[1]}"
-        with self._lock:
-            held = self._tokens.get(container)
-            if refused or not held or held[1] < datetime.now(UTC) + timedelta(minutes=5):
-                held = self._tokens[container] = self._token(container)
+        url = f"{self.url.removesuffix(_SIGNING_CATALOGUE)}/api/sas/v1/token/{container}"
+        soon = datetime.now(UTC) + timedelta(minutes=5)
+        with web.holding(_token_lock, self._progress):
+            held = _tokens.get(url)
+            if not held or held[1] < soon or refused == f"{href}?{held[0]}":
+                held = _tokens[url] = self._token(url)
         return f"{href}?{held[0]}"
 
-    def _token(self, container: str) -> tuple[str, datetime]:
-        url = f"{self.url.removesuffix(_SIGNING_CATALOGUE)}/api/sas/v1/token/{container}"
-        answer = web.request_json(url, self._progress)
-        try:
-            return answer["token"], datetime.fromisoformat(answer["msft:expiry"])
-        except (KeyError, ValueError):
-            raise ServiceError(
-                f"{web.host_of(url)} gave no access token. Try again later."
-            ) from None
+    def _token(self, url: str) -> tuple[str, datetime]:
+        """A refusal holds for the rest of the job, or each file would wait for it again."""
+        refusals = self._progress.answers
+        if url not in refusals:
+            try:
+                answer = web.request_json(url, self._progress)
+                return answer["token"], datetime.fromisoformat(answer["msft:expiry"])
+            except ServiceError as error:
+                refusals[url] = str(error), error.status
+            except (KeyError, TypeError, ValueError):
+                refusals[url] = f"{web.host_of(url)} gave no access token. Try again later.", None
+        raise AccessError(*refusals[url])
 
     def _items(self, box: list[float], period: Period) -> Iterator[dict[str, Any]]:
         url = f"{self.url}/search"
@@ -82,7 +88,7 @@ class Catalogue:
             "limit": PAGE_SIZE,
         } | ({"collections": list(self.collections)} if self.collections else {})
 
-        def halve_page() -> None:  # Earth Search fails on answers over 6 MB
+        def halve_page() -> None:  # large answers fail, or take too long
             if body:
                 body["limit"] = max(10, body.get("limit", PAGE_SIZE) // 2)
 

@@ -81,15 +81,19 @@ def _from_cros(
     corner: Affine, shape: tuple[int, int], year: int, progress: Progress
 ) -> tuple[np.ndarray, int]:
     url = os.environ.get("KGVSF_CROPLAND_CROS_URL", CROPLAND_CROS)
-    query = {"where": "1=1", "outFields": "OBJECTID,Year", "returnGeometry": "false", "f": "json"}
+    query = {
+        "where": "Category=1",  # the layers themselves, not their overviews
+        "outFields": "OBJECTID,Year",
+        "returnGeometry": "false",
+        "f": "json",
+    }
     try:
         listed = [
             item["attributes"]
             for item in web.request_json(f"{url}/query", progress, params=query)["features"]
         ]
-        found, layer = max(
-            (int(item["Year"]), item["OBJECTID"]) for item in listed if int(item["Year"]) <= year
-        )
+        found = max(int(item["Year"]) for item in listed if int(item["Year"]) <= year)
+        layers = [item["OBJECTID"] for item in listed if int(item["Year"]) == found]
         row, column = int(-corner.f // PIXEL) % BLUR, int(corner.c // PIXEL) % BLUR
         window = slice(row, row + shape[0]), slice(column, column + shape[1])
         height, width = (math.ceil(part.stop / BLUR) * BLUR for part in window)
@@ -99,10 +103,13 @@ def _from_cros(
             "bbox": f"{left},{bottom},{right},{top}", "bboxSR": ALBERS, "imageSR": ALBERS,
             "size": f"{width},{height}", "format": "tiff", "pixelType": "U8", "f": "image",
             "interpolation": "RSP_NearestNeighbor",
-            "mosaicRule": json.dumps({"mosaicMethod": "esriMosaicLockRaster", "lockRasterIds": [layer]}),
+            "mosaicRule": json.dumps({"mosaicMethod": "esriMosaicLockRaster", "lockRasterIds": layers}),
+            "renderingRule": json.dumps({"rasterFunction": "None"}),  # classes, not colours
         }  # fmt: skip
         content = web.request(f"{url}/exportImage", progress, params=export).content
         with MemoryFile(content) as file, file.open(driver="GTiff") as raster:
+            if raster.count != 1:
+                raise ServiceError(f"{web.host_of(url)} answered with a picture of the layer.")
             return raster.read(1, out_shape=(height, width))[window], found
     except (KeyError, TypeError, ValueError, RasterioError):
         raise ServiceError(f"{web.host_of(url)} did not answer with the layer.") from None

@@ -25,7 +25,7 @@ from kgvsf.sources.search import Search
 
 
 class Imagery:
-    """Hands out cubes of the request's area that hold nothing from after its `as_of`."""
+    """Hands out cubes of the request's area that hold nothing excluded or after its `as_of`."""
 
     def __init__(
         self,
@@ -36,13 +36,16 @@ class Imagery:
         self.area = read_area(request.aoi, request.aoi_crs) if request.aoi else None
         if self.area is None and default_area:
             self.area = read_area(default_area, "EPSG:4326")
-        self._as_of, self._progress = day_number(request.as_of), progress
+        self._as_of = day_number(request.as_of)
+        self.progress = progress
+        self._excluded = {day_number(date) for date in request.exclude or ()}
+        self._unchecked = set(self._excluded)  # not yet known to match an acquisition
         self._opened: list[Cube] = []
         self._source: Search | Cube
         if request.is_remote:
             if self.area is None:
                 raise InputError("There is no area. Give aoi, or a local cube as imagery.")
-            self._source = Search(request.imagery, self.area, progress)
+            self._source = Search(request.imagery, self.area, self._excluded, progress)
         else:
             self._source = self._open_local(request)
 
@@ -53,8 +56,23 @@ class Imagery:
             self._opened.append(whole := self._source.cube(periods))
         else:
             whole = self._source
+        self._check_excluded()
         dates = [i for i, day in enumerate(whole.days) if any(a <= day <= b for a, b in periods)]
         return Subcube(whole, dates, whole.whole)
+
+    @property
+    def is_remote(self) -> bool:
+        return isinstance(self._source, Search)
+
+    def _check_excluded(self) -> None:
+        """A date that matches nothing is probably mistyped."""
+        for day in sorted(self._unchecked):
+            if not isinstance(self._source, Search) or self._source.lacks(day):
+                self.progress.warn(
+                    f"exclude names {iso(day)}, but the imagery has no acquisition of this area "
+                    "on that day (UTC)."
+                )
+        self._unchecked.clear()
 
     def last_day(self, as_of: int) -> int:
         """The last day up to `as_of` that can have imagery."""
@@ -66,6 +84,8 @@ class Imagery:
         problem = (
             f"There are no scenes of this area from {iso(first)} to {iso(min(last, self._as_of))}."
         )
+        if any(first <= day <= last for day in self._excluded):
+            problem = f"{problem.removesuffix('.')}, apart from any that exclude names."
         if isinstance(self._source, Search):
             return NoImageryError(
                 f"{problem} Sentinel-2 covers land and coasts: check the area, longitude first, "
@@ -100,8 +120,10 @@ class Imagery:
             if _is_cube(paths[0])
             else self._from_scenes(paths, request)
         )
+        self._unchecked -= set(cube.days.tolist())
+        dates = [date for date, day in enumerate(cube.days) if day not in self._excluded]
         if self.area is None:
-            return cube
+            return Subcube(cube, dates, cube.whole)
         window, complete = self.area.window_in(cube.grid)
         if any(part.start >= part.stop for part in window):
             cube.close()
@@ -109,14 +131,15 @@ class Imagery:
                 f"The area lies outside {paths[0].name}. Move it, or leave aoi out."
             )
         if not complete:
-            self._progress.warn(f"{paths[0].name} covers only part of the area.")
-        return Subcube(cube, range(len(cube.days)), window)
+            self.progress.warn(f"{paths[0].name} covers only part of the area.")
+        return Subcube(cube, dates, window)
 
     def _from_scenes(self, paths: Sequence[Path], request: Request) -> Cube:
         """On the finest grid of the commonest CRS, as far as the scenes reach."""
         found = find_scenes(paths, request)
+        self._unchecked -= {day_number(date) for date in found.excluded}
         bands = usual_bands(found.scenes)
-        scenes = complete_scenes(found.scenes, bands, self._progress)
+        scenes = complete_scenes(found.scenes, bands, self.progress)
         layouts = [found.rasters[scene.assets[(bands or ("SCL",))[0]]].layout for scene in scenes]
         grids = [GeoBox(layout.shape, layout.transform, layout.crs) for layout in layouts]
         if self.area:
@@ -130,17 +153,17 @@ class Imagery:
         if self.area is None:
             whole.check_size()
         if unmasked := sum("SCL" not in scene.assets for scene in scenes):
-            self._progress.warn(
+            self.progress.warn(
                 f"{unmasked} scenes have no cloud mask, so their cloud is found by screening alone."
             )
-        self._progress.info(f"{len(scenes)} local scenes with {' '.join(bands)}.")
+        self.progress.info(f"{len(scenes)} local scenes with {' '.join(bands)}.")
         return SceneCube(
             whole.on_lattice(base),
             bands,
             scenes,
             found.rasters,
             os.cpu_count() or 2,
-            self._progress,
+            self.progress,
         )
 
 

@@ -5,14 +5,14 @@ import zipfile
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from kgvsf.bands import REFLECTANCE_SCALE
-from kgvsf.errors import InputError
+from kgvsf.errors import InputError, NoImageryError
 from kgvsf.request import Request
 from kgvsf.sources.local_raster import LocalRaster, opened
 from kgvsf.sources.scenes import ASSET_NAMES, Scene
@@ -33,6 +33,7 @@ _LEVEL_1C = (
 class LocalScenes:
     scenes: list[Scene] = field(default_factory=list)
     rasters: dict[str, LocalRaster] = field(default_factory=dict)
+    excluded: set[date] = field(default_factory=set)  # the dates whose files were passed over
 
     def add(
         self, name: str, time: datetime, layers: dict[str, LocalRaster], offset: int | None
@@ -61,11 +62,15 @@ def find_scenes(paths: Sequence[Path], request: Request) -> LocalScenes:
                 f"There are over {MAX_FILES} files under {paths[0]}. Give the folder of the "
                 "scenes itself."
             )
-        if path.suffix.lower() in (".safe", ".zip"):
+        if day := _excluded_date(path, request):
+            found.excluded.add(day)
+        elif path.suffix.lower() in (".safe", ".zip"):
             _add_safe(path, found)
         elif not _is_own_output(path, request):
             images.append(path)
     _add_images(images, request, found)
+    if found.excluded and not found.scenes:
+        raise NoImageryError(f"exclude names every date of {paths[0]}. Keep some of them.")
     if not found.scenes:
         raise InputError(
             f"{paths[0]} holds no SAFE product and no GeoTIFF of Sentinel-2 bands. Check the path."
@@ -85,6 +90,20 @@ def _files(path: Path) -> Iterator[Path]:
             )
     elif path.suffix.lower() in (".safe", ".zip", ".tif", ".tiff", ".jp2"):
         yield path
+
+
+def _excluded_date(path: Path, request: Request) -> date | None:
+    """Told from the name alone, so that a damaged file can be excluded."""
+    if not request.exclude or (request.output.exists() and path.samefile(request.output)):
+        return None
+    is_product = path.suffix.lower() in (".safe", ".zip")
+    try:
+        day = _time_of(
+            Path(path.name) if is_product else path, None if is_product else request.date_format
+        ).date()
+    except InputError:
+        return None
+    return day if day in request.exclude else None
 
 
 def _is_own_output(path: Path, request: Request) -> bool:

@@ -21,6 +21,7 @@ class Layout:
     dtype: str
     block: tuple[int, int] = (GDAL_BLOCK, GDAL_BLOCK)
     differenced: bool = False
+    packed_bits: int | None = None  # of a value, if they are fewer than those of `dtype`
     # Offset and length of each DEFLATE block by (row, column); None if GDAL must read the file.
     extents: dict[tuple[int, int], tuple[int, int]] | None = None
 
@@ -37,6 +38,9 @@ class Raster(ABC):
     @abstractmethod
     def read(self, window: Window) -> NDArray[Any]:
         """`window` lies within the raster. A failure raises; it never yields blank pixels."""
+
+    def forget(self) -> None:  # noqa: B027
+        """Drop what is known of the file, which may have been replaced."""
 
     def sample(self, x: NDArray[np.float64], y: NDArray[np.float64]) -> NDArray[Any]:
         """The nearest pixel to each place in the raster's CRS, and 0 beyond the raster."""

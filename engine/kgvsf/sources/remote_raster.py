@@ -6,56 +6,55 @@ the layout, and reads every file that is laid out otherwise.
 """
 
 import io
+import json
 import math
 import threading
+import time
 import zlib
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import rasterio
+from affine import Affine
 from numpy.typing import NDArray
 from rasterio.errors import RasterioError
 from rasterio.io import MemoryFile
 
-from kgvsf.errors import ServiceError
 from kgvsf.progress import Progress
-from kgvsf.sources import web
 from kgvsf.sources.cache import Cache
 from kgvsf.sources.cube import Window, window_shape
 from kgvsf.sources.raster import GDAL_BLOCK, Layout, Raster, plain_layout
+from kgvsf.sources.remote_file import RemoteFile, Signer, Version
 
 HEADER_BYTES = 16_384
-GDAL_OPTIONS = {
-    "GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR",
-    "GDAL_HTTP_MAX_RETRY": 4,
-    "GDAL_HTTP_RETRY_DELAY": 1,
-    "GDAL_HTTP_CONNECTTIMEOUT": 10,
-    "GDAL_HTTP_LOW_SPEED_TIME": 20,
-    "GDAL_HTTP_LOW_SPEED_LIMIT": 1000,
-    "GDAL_NUM_THREADS": 1,  # with more, one passing error fails the read
-    "CPL_VSIL_CURL_NON_CACHED": "/vsicurl/",  # or GDAL remembers a failed open
-}
+TRUSTED_SECONDS = 30 * 86_400  # after which a cached file's header is compared with the server's
 # One thread reads all headers: each new one would load the database of projections again.
 _HEADER_READER = ThreadPoolExecutor(1)
-# Given an address and whether its last signature was refused, returns the address to call.
-Signer = Callable[[str, bool], str]
 
 
 class RemoteRaster(Raster):
-    def __init__(self, url: str, sign: Signer, cache: Cache, progress: Progress) -> None:
-        self._url, self._sign, self._cache, self._progress = url, sign, cache, progress
-        self._key = url.partition("?")[0] if "sig" in url.partition("?")[2].lower() else url
-        self._layout: Layout | None = None
+    """`edition` is whatever the catalogue says that would change if the file were replaced."""
+
+    def __init__(
+        self, url: str, sign: Signer, cache: Cache, progress: Progress, edition: str = ""
+    ) -> None:
+        self._file, self._cache = RemoteFile(url, sign, progress), cache
+        unsigned = url.partition("?")[0] if "sig" in url.partition("?")[2].lower() else url
+        self._key = f"{unsigned} {edition}"
+        self._known: tuple[Layout, Version] | None = None
+        self._header = b""
         self._lock = threading.Lock()
 
     @property
     def layout(self) -> Layout:
+        return self._described()[0]
+
+    def forget(self) -> None:
         with self._lock:
-            if self._layout is None:
-                self._layout = self._read_layout()
-            return self._layout
+            self._known = None
+            self._header = b""
+            self._cache.put(f"{self._key} layout", b"")
 
     def read(self, window: Window) -> NDArray[Any]:
         (rows, columns), (height, width) = window, self.layout.block
@@ -69,21 +68,44 @@ class RemoteRaster(Raster):
                 result[y : y + part.shape[0], x : x + part.shape[1]] = part
         return result
 
-    def _read_layout(self) -> Layout:
-        key = f"{self._key} header"
-        header = cached = self._cache.get(key)
-        header = header or self._range(0, HEADER_BYTES)
+    def _described(self) -> tuple[Layout, Version]:
+        with self._lock:
+            self._known = self._known or self._cached_layout() or self._read_layout()
+            return self._known
+
+    def _cached_layout(self) -> tuple[Layout, Version] | None:
+        if not (stored := self._cache.get(f"{self._key} layout")):
+            return None
+        fields, version, checked = json.loads(stored)
+        if time.time() - checked > TRUSTED_SECONDS:
+            return None
+        fields["transform"] = Affine(*fields["transform"])
+        fields["shape"] = tuple(fields["shape"])
+        fields["block"] = tuple(fields["block"])
+        fields["extents"] = {tuple(at): tuple(extent) for at, extent in fields["extents"]} or None
+        return Layout(**fields), tuple(version)
+
+    def _read_layout(self) -> tuple[Layout, Version]:
+        header, version = self._file.start(HEADER_BYTES)
         layout = _HEADER_READER.submit(_layout_from_header, header).result()
-        if layout and not cached:
-            self._cache.put(key, header)
-        return layout or self._with_gdal(plain_layout)
+        if layout is None:
+            self._header = header
+            layout = self._file.with_gdal(plain_layout, version, header)
+        fields = vars(layout) | {
+            "transform": list(layout.transform)[:6],
+            "extents": list((layout.extents or {}).items()),
+        }
+        self._cache.put(f"{self._key} layout", json.dumps([fields, version, time.time()]).encode())
+        return layout, version
 
     def _block(self, row: int, column: int, rows_needed: int) -> NDArray[Any]:
-        layout, key = self.layout, f"{self._key} block {row} {column}"
+        layout, version = self._described()
+        key = f"{self._key} {version} block {row} {column}"
         if layout.extents is None:
-            return self._gdal_block(key, row, column)
+            return self._gdal_block(key, row, column, version)
         (offset, length), (height, width) = layout.extents[row, column], layout.block
-        wanted = rows_needed * width * np.dtype(layout.dtype).itemsize
+        bits = layout.packed_bits or 8 * np.dtype(layout.dtype).itemsize
+        wanted = rows_needed * math.ceil(width * bits / 8)
         held = stored = self._cache.get(key) or b""
         inflater = zlib.decompressobj()
         try:
@@ -94,64 +116,43 @@ class RemoteRaster(Raster):
                 # Aim a little past the estimate, which improves once some rows are in.
                 guess = len(held) * wanted / len(raw) if raw else length * rows_needed / height
                 end = min(length, math.ceil(max(len(held), guess) * 1.03) + 8192)
-                more = self._range(offset + len(held), end - len(held))
+                more = self._file.read(offset + len(held), end - len(held), version)
                 held += more
                 raw += inflater.decompress(more, wanted - len(raw))
+            if len(stored) < len(held) == length:  # a whole block ends in a checksum
+                inflater.decompress(inflater.unconsumed_tail, height * width * 2 + 1)
+                if not inflater.eof:
+                    raise zlib.error("the block does not end")
         except zlib.error as error:
-            raise self._damaged() from error
+            self._cache.put(key, b"")
+            raise self._file.damaged() from error
         if len(held) > len(stored):
             self._cache.put(key, held)
+        if layout.packed_bits:
+            return _unpacked(raw, rows_needed, width, bits)
         values = np.frombuffer(raw, layout.dtype).reshape(rows_needed, width)
         return values.cumsum(1, dtype=values.dtype) if layout.differenced else values
 
-    def _range(self, start: int, length: int) -> bytes:
-        headers = {"Range": f"bytes={start}-{start + length - 1}", "Accept-Encoding": "identity"}
-        try:
-            reply = web.request(self._sign(self._url, False), self._progress, headers=headers)
-        except ServiceError as error:
-            if error.status not in (401, 403):
-                raise ServiceError(f"Cannot read {self._name}: {error}", error.status) from None
-            reply = web.request(self._sign(self._url, True), self._progress, headers=headers)
-        content = (
-            reply.content if reply.status_code == 206 else reply.content[start : start + length]
-        )
-        if not content:
-            raise self._damaged()
-        return content
-
-    def _gdal_block(self, key: str, row: int, column: int) -> NDArray[Any]:
+    def _gdal_block(self, key: str, row: int, column: int, version: Version) -> NDArray[Any]:
         if stored := self._cache.get(f"{key} array"):
             return np.load(io.BytesIO(zlib.decompress(stored)))
         window = tuple((at * GDAL_BLOCK, (at + 1) * GDAL_BLOCK) for at in (row, column))
-        values: NDArray[Any] = self._with_gdal(lambda raster: raster.read(1, window=window))
+        values: NDArray[Any] = self._file.with_gdal(
+            lambda raster: raster.read(1, window=window), version, self._header
+        )
         np.save(buffer := io.BytesIO(), values)
         self._cache.put(f"{key} array", zlib.compress(buffer.getvalue(), 1))
         return values
 
-    def _with_gdal(self, use: Callable[[Any], Any]) -> Any:
-        # Naming the driver keeps out formats, such as VRT, that can point at local files.
-        driver = "JP2OpenJPEG" if self._name.lower().endswith(".jp2") else "GTiff"
-        for refused in (False, True):
-            self._progress.check()
-            address = f"/vsicurl/{self._sign(self._url, refused)}"
-            try:
-                with rasterio.Env(**GDAL_OPTIONS), rasterio.open(address, driver=driver) as raster:
-                    if raster.crs:
-                        return use(raster)
-            except RasterioError:
-                continue
-        raise self._damaged()
 
-    @property
-    def _name(self) -> str:
-        return "/".join(self._url.partition("?")[0].split("/")[3:][-2:])
-
-    def _damaged(self) -> ServiceError:
-        return ServiceError(
-            f"{self._name} from {web.host_of(self._url)} is damaged or not a georeferenced image. "
-            "Try again later, or use another catalogue.",
-            415,
-        )
+def _unpacked(raw: bytes, rows: int, width: int, bits: int) -> NDArray[np.uint16]:
+    """(row, column) from TIFF's packing: highest bit first, and each row on a new byte."""
+    # Each value lies within the four bytes that start at its first one.
+    row_bytes = len(raw) // rows
+    words = np.ndarray((rows, row_bytes), ">u4", raw + bytes(3), strides=(row_bytes, 1))
+    first_byte, skipped_bits = np.divmod(np.arange(width, dtype=np.uint32) * bits, 8)
+    values = words[:, first_byte] >> (32 - bits - skipped_bits)
+    return (values & (2**bits - 1)).astype(np.uint16)
 
 
 def _layout_from_header(header: bytes) -> Layout | None:
@@ -164,9 +165,10 @@ def _layout_from_header(header: bytes) -> Layout | None:
             predictor, block = structure.get("PREDICTOR", "1"), raster.block_shapes[0]
             simple = raster.count == 1 and raster.dtypes[0] in ("uint8", "uint16", "int16")
             simple &= structure.get("COMPRESSION") == "DEFLATE" and predictor in "12"
-            if not (
-                simple and raster.crs and not raster.tags(1, ns="IMAGE_STRUCTURE").get("NBITS")
-            ):
+            packed_bits = int(raster.tags(1, ns="IMAGE_STRUCTURE").get("NBITS", 0)) or None
+            if packed_bits:
+                simple &= predictor == "1" and raster.dtypes[0] != "int16"
+            if not (simple and raster.crs):
                 return None
             extents = {
                 (row, column): (
@@ -181,6 +183,6 @@ def _layout_from_header(header: bytes) -> Layout | None:
             plain = plain_layout(raster)
     except RasterioError:
         return None
-    return Layout(
-        plain.crs, plain.transform, plain.shape, plain.dtype, block, predictor == "2", extents
+    return replace(
+        plain, block=block, differenced=predictor == "2", packed_bits=packed_bits, extents=extents
     )

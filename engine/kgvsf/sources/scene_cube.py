@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any, TypeVar
 
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 from odc.geo.geobox import GeoBox
 
 from kgvsf.bands import Sky, sky_from_scl
+from kgvsf.errors import AccessError, FileChangedError, SceneLostError, ServiceError
 from kgvsf.progress import Progress
 from kgvsf.sources.cube import CHIP, Cube, Window, window_shape
 from kgvsf.sources.raster import Raster
@@ -23,6 +25,19 @@ Result = TypeVar("Result")
 Parts = list[tuple[Scene, NDArray[np.bool_]]]  # the pixels that each scene supplies
 
 
+@dataclass(eq=False)
+class UnreadableError(Exception):
+    """A layer of a scene cannot be read, and trying again will not help."""
+
+    scene: Scene
+    layer: str
+    cause: ServiceError
+
+
+# Given the failures and the scenes seen to be overcast, returns what to read in place of each.
+Mend = Callable[[Sequence[UnreadableError], set[Scene]], Mapping[Scene, Sequence[Scene]]]
+
+
 class SceneCube(Cube):
     def __init__(
         self,
@@ -32,34 +47,45 @@ class SceneCube(Cube):
         rasters: Mapping[str, Raster],
         threads: int,
         progress: Progress,
+        mend: Mend = lambda *_: {},
     ) -> None:
         self.grid, self.bands, self._progress = grid, bands, progress
         passes = group_passes(scenes, grid.crs.epsg or 0)  # type: ignore[union-attr]
         self.acquisitions = [acquisition for acquisition, _ in passes]
         self._scenes = [group for _, group in passes]
         self._rasters, self._pool = rasters, ThreadPoolExecutor(threads)
-        self._recent: dict[tuple[object, str], tuple[Future[Any], int]] = {}
+        self._recent: dict[tuple[tuple[int, str], str], tuple[Future[Any], int]] = {}
         self._recent_pixels = 0
         self._offsets: dict[Scene, int | None] = {}
+        self._mend = mend
+        self._masked: set[Scene] = set()  # the scenes whose masks have been read
+        self._showing: set[Scene] = set()  # those of them that show ground
+        self._used: set[Scene] = set()  # those whose bands have been handed out
 
     def read_sky(self, dates: Sequence[int], window: Window) -> NDArray[np.uint8]:
         return sky_from_scl(self.read_scl(dates, window))
 
     def read_scl(self, dates: Sequence[int], window: Window) -> NDArray[np.uint8]:
-        merged = self._gather("Reading cloud masks", [self._merged(date, window) for date in dates])
+        merged = self._gather(
+            "Reading cloud masks", lambda: [self._merged(date, window) for date in dates]
+        )
         return np.array([scl for scl, _ in merged], np.uint8).reshape(-1, *window_shape(window))
 
     def read_bands(self, dates: Sequence[int], window: Window) -> NDArray[np.uint16]:
-        scl, futures = self.read_scl(dates, window), self._band_futures(dates, window)
-        counts = np.array(self._gather("Reading imagery", futures), np.uint16)
+        reads = self._gather("Reading imagery", partial(self._start_reading, dates, window))
+        masks, images = reads[: len(dates)], reads[len(dates) :]
+        counts = np.array(images, np.uint16)
         counts = counts.reshape(len(dates), len(self.bands), *window_shape(window))
-        self._check_plausible(dates, counts, scl)
+        self._check_plausible(dates, counts, [scl for scl, _ in masks])
+        self._used.update(scene for _, parts in masks for scene, _ in parts)
         if window != self.whole and max(window_shape(window)) > CHIP // 4:
-            self._forget(window)  # one chip of many, which is read once
+            self._forget(
+                lambda _, place: place == str(window)
+            )  # one chip of many, which is read once
         return counts
 
     def prefetch(self, dates: Sequence[int], window: Window) -> None:
-        self._band_futures(dates, window)
+        self._start_reading(dates, window)
 
     def close(self) -> None:
         self._pool.shutdown(wait=False, cancel_futures=True)
@@ -68,16 +94,16 @@ class SceneCube(Cube):
     def _merged(self, date: int, window: Window) -> Future[tuple[NDArray[np.uint8], Parts]]:
         return self._started((date, "SCL"), window, partial(self._merge, date, window))
 
-    def _band_futures(
-        self, dates: Sequence[int], window: Window
-    ) -> list[Future[NDArray[np.uint16]]]:
+    def _start_reading(self, dates: Sequence[int], window: Window) -> list[Future[Any]]:
+        """Each date's mask, and then each date's bands."""
         # The pool works in order, so a band never waits for a mask that has yet to start.
         masks = [self._merged(date, window) for date in dates]
-        return [
+        bands = [
             self._started((date, band), window, partial(self._band, band, window, mask))
             for date, mask in zip(dates, masks, strict=True)
             for band in self.bands
         ]
+        return [*masks, *bands]
 
     def _started(
         self, what: tuple[int, str], window: Window, read: Callable[[], Result]
@@ -93,17 +119,42 @@ class SceneCube(Cube):
             self._recent_pixels -= self._recent.pop(next(iter(self._recent)))[1]
         return future
 
-    def _forget(self, window: Window) -> None:
-        for key in [key for key in self._recent if key[1] == str(window)]:
+    def _forget(self, is_stale: Callable[[int, str], bool]) -> None:
+        """`is_stale` is asked of the date and the window of each recent read."""
+        for key in [key for key in self._recent if is_stale(key[0][0], key[1])]:
             self._recent_pixels -= self._recent.pop(key)[1]
 
     @timed("imagery")
-    def _gather(self, stage: str, futures: list[Future[Result]]) -> list[Result]:
-        for future in self._progress.track(stage, [f for f in futures if not f.done()]):
-            while wait([future], timeout=0.2).not_done:
-                self._progress.check()
-            future.result()
-        return [future.result() for future in futures]
+    def _gather(self, stage: str, start: Callable[[], list[Future[Result]]]) -> list[Result]:
+        """The results of the reads that `start` gives, started anew after scenes are replaced."""
+        while True:
+            futures = start()
+            for future in self._progress.track(stage, [f for f in futures if not f.done()]):
+                while wait([future], timeout=0.2).not_done:
+                    self._progress.check()
+                if not isinstance(future.exception(), UnreadableError):
+                    future.result()
+            errors = [future.exception() for future in futures]
+            failures = {e.scene: e for e in reversed(errors) if isinstance(e, UnreadableError)}
+            if not failures:
+                return [future.result() for future in futures]
+            self._replace(sorted(failures.values(), key=lambda failure: failure.scene.time))
+
+    def _replace(self, failures: Sequence[UnreadableError]) -> None:
+        stand_ins = self._mend(failures, self._masked - self._showing)
+        for failure in failures:
+            if failure.scene in self._used or failure.scene not in stand_ins:
+                # Going on would make one part of the result with the scene and another without.
+                raise SceneLostError(
+                    f"{failure.cause} To leave that scene out, set exclude to "
+                    f"{failure.scene.time.date()}.",
+                    failure.cause.status,
+                )
+        dates = {date for date, group in enumerate(self._scenes) if stand_ins.keys() & set(group)}
+        for date in dates:
+            group = self._scenes[date]
+            self._scenes[date] = [new for old in group for new in stand_ins.get(old, [old])]
+        self._forget(lambda date, _: date in dates)
 
     def _band(
         self, band: str, window: Window, mask: Future[tuple[NDArray[np.uint8], Parts]]
@@ -129,6 +180,9 @@ class SceneCube(Cube):
             ):
                 scl[own] = classes[own]
                 parts.append((scene, own))
+                self._masked.add(scene)
+                if scene not in self._showing and (sky_from_scl(classes[own]) <= Sky.UNKNOWN).any():
+                    self._showing.add(scene)
         return scl, parts
 
     def _classes(self, scene: Scene, window: Window) -> NDArray[Any]:
@@ -178,7 +232,12 @@ class SceneCube(Cube):
 
     def _layer(self, scene: Scene, layer: str, window: Window) -> NDArray[Any]:
         raster = self._rasters[scene.assets[layer]]
-        return raster.sample(*_centres(self.grid[window], raster.layout.crs))
+        try:
+            return raster.sample(*_centres(self.grid[window], raster.layout.crs))
+        except ServiceError as error:
+            if error.is_loss or isinstance(error, AccessError | FileChangedError):
+                raise UnreadableError(scene, layer, error) from error
+            raise
 
 
 @lru_cache(4)

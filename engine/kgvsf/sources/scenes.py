@@ -26,6 +26,10 @@ ASSET_NAMES = {
 }
 # A pass takes minutes to cross an area; the same satellite returns after 100.
 _ONE_PASS = timedelta(minutes=40)
+_EDITION_MARKS = (
+    "updated", "s2:generation_time", "s2:product_uri", "s2:processing_baseline",
+    "file:checksum", "file:size",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,7 @@ class Scene:
     generated: str
     offset: int | None  # to subtract from stored values; None if the catalogue leaves it in doubt
     assets: Mapping[str, str] = field(hash=False)
+    edition: str = ""  # what its item says that would change with the files
 
 
 def is_sentinel2_l2a(item: dict[str, Any]) -> bool:
@@ -87,7 +92,24 @@ def parse_item(item: dict[str, Any], catalogue: str) -> Scene:
         generated=str(properties.get("s2:generation_time", "")),
         offset=_offset(item, band, baseline),
         assets={layer: asset["href"] for layer, asset in assets.items()},
+        edition=_edition(item, assets.values()),
     )
+
+
+def _edition(item: dict[str, Any], assets: Iterable[dict[str, Any]]) -> str:
+    marks = [item["id"], *(item["properties"].get(name) for name in _EDITION_MARKS)]
+    marks += [asset.get(name) for asset in assets for name in _EDITION_MARKS]
+    return " ".join(str(mark) for mark in marks if mark)
+
+
+def is_copy(scene: Scene, other: Scene) -> bool:
+    """Whether both show the same tile on the same pass."""
+    return scene.tile == other.tile and _same_pass(scene, other)
+
+
+def _same_pass(scene: Scene, other: Scene) -> bool:
+    platforms = {scene.platform, other.platform} - {None}
+    return abs(scene.time - other.time) < _ONE_PASS and len(platforms) < 2
 
 
 def group_passes(scenes: Iterable[Scene], epsg: int) -> list[tuple[Acquisition, list[Scene]]]:
@@ -95,8 +117,7 @@ def group_passes(scenes: Iterable[Scene], epsg: int) -> list[tuple[Acquisition, 
     passes: list[list[Scene]] = []
     for scene in sorted(scenes, key=lambda s: (s.time, s.name)):
         for group in passes[-4:]:
-            platforms = {scene.platform, group[0].platform} - {None}
-            if scene.time - group[0].time < _ONE_PASS and len(platforms) < 2:
+            if _same_pass(scene, group[0]):
                 group.append(scene)
                 break
         else:
@@ -151,16 +172,17 @@ def _bounds(fields: dict[str, Any]) -> tuple[float, float, float, float] | None:
     return west, north + down * height, west + across * width, north
 
 
-def has_bands(scene: Scene) -> bool:
-    return bool(scene.assets.keys() - {"SCL"})
+def bands_of(scene: Scene) -> tuple[str, ...]:
+    names = ["B08" if band == "B8A" and band not in scene.assets else band for band in BANDS]
+    return tuple(name for name in names if name in scene.assets)
+
+
+def has_all_bands(scene: Scene) -> bool:
+    return len(bands_of(scene)) == len(BANDS)
 
 
 def usual_bands(scenes: Sequence[Scene]) -> tuple[str, ...]:
-    def bands_of(scene: Scene) -> tuple[str, ...]:
-        names = ["B08" if band == "B8A" and band not in scene.assets else band for band in BANDS]
-        return tuple(name for name in names if name in scene.assets)
-
-    counts = Counter(bands_of(scene) for scene in scenes if has_bands(scene))
+    counts = Counter(bands for scene in scenes if (bands := bands_of(scene)))
     return max(counts, key=lambda bands: (counts[bands], len(bands), bands), default=())
 
 

@@ -5,6 +5,7 @@ import json
 import os
 from collections.abc import Callable, Iterator
 from datetime import date, timedelta
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from kgvsf.errors import ServiceError
 from kgvsf.progress import Progress
 from kgvsf.sources import web
 from kgvsf.sources.cache import Cache
+from kgvsf.sources.pace import Pace, call_weight
 from kgvsf.sources.weather import Weather
 
 ARCHIVE = "https://archive-api.open-meteo.com/v1/archive"
@@ -46,6 +48,11 @@ POWER_NAMES = {
     "ALLSKY_SFC_SW_DWN": ("solar_mj_m2", 1.0),
 }
 SPEED_UNITS = {"m/s": 1.0, "km/h": 1 / 3.6, "kn": 0.514444, "mp/h": 0.44704}
+_pace = Pace()
+
+
+# The weather, and the variables that the service listed: one that is all null is only in these.
+Answer = tuple[Weather, list[str]]
 
 
 class WeatherService:
@@ -80,7 +87,22 @@ class WeatherService:
                 raise ServiceError(f"{problem} {second}") from None
             self._progress.warn(f"Using NASA POWER, which has no forecast. {problem}")
         self._cache.trim()
+        self._check_temperatures(weather, first, last)
         return weather.between(first, last)
+
+    def _check_temperatures(self, weather: Weather, first: int, last: int) -> None:
+        """The latest days are not in yet; any other gap is the service's fault."""
+        settled = min(last, day_number(today()) - SETTLED_DAYS)
+        if not {"tmin_c", "tmax_c"} <= weather.columns.keys():
+            settled = last
+        days = np.arange(first, settled + 1)
+        missing = days[np.isnan(weather.on(["tmin_c", "tmax_c"], days)).any(1)]
+        if len(missing):
+            self._progress.warn(
+                f"The weather service has no temperature for {len(missing)} days from "
+                f"{iso(missing[0])} to {iso(missing[-1])}, which makes the result less sure. "
+                "Run again later, or give a weather file."
+            )
 
     def _open_meteo(self, first: int, last: int) -> Weather:
         now = day_number(today())
@@ -88,7 +110,7 @@ class WeatherService:
         if last > now - SETTLED_DAYS:
             url = os.environ.get("KGVSF_OPEN_METEO_FORECAST_URL", FORECAST)
             try:
-                recent = self._ask(url, now - SETTLED_DAYS, now + FORECAST_DAYS - 1)
+                recent, _ = self._ask(url, now - SETTLED_DAYS, now + FORECAST_DAYS - 1)
                 weather = weather.filled_from(recent)
             except ServiceError as error:
                 self._progress.warn(f"There is no weather forecast. {error}")
@@ -96,10 +118,10 @@ class WeatherService:
             raise ServiceError("Open-Meteo has no values for this place and time.")
         return weather
 
-    def _by_year(self, source: Callable[[int, int], Weather], first: int, last: int) -> Weather:
+    def _by_year(self, source: Callable[[int, int], Answer], first: int, last: int) -> Weather:
         """Whole calendar years, so that jobs share them. Only settled, complete ones are kept."""
         weather, now, wanted = Weather(), day_number(today()), list[list[Period]]()
-        key = f"{source.__name__} {self._for_soil} {self._cell(source)}"
+        key = f"complete {source.__name__} {self._for_soil} {self._cell(source)}"
         for start, end in _years(first, min(last, now)):
             follows = wanted and wanted[-1][-1][1] == start - 1 and end < now - SETTLED_DAYS
             if stored := self._cache.get(f"{key} {start}"):
@@ -109,9 +131,9 @@ class WeatherService:
             else:
                 wanted.append([(start, end)])
         for years in wanted:
-            answer = source(years[0][0], min(years[-1][1], now))
+            answer, names = source(years[0][0], min(years[-1][1], now))
             for start, end in years:
-                if end < now - SETTLED_DAYS and _is_complete(answer, start, end):
+                if end < now - SETTLED_DAYS and _is_complete(answer, names, start, end):
                     self._cache.put(f"{key} {start}", _serialised(answer.between(start, end)))
             weather = weather.filled_from(answer)
         return weather
@@ -139,11 +161,11 @@ class WeatherService:
         steps = {"latitude": 0.5, "longitude": 0.625}
         return {name: round(self._place[name] / step) * step for name, step in steps.items()}
 
-    def _archive(self, first: int, last: int) -> Weather:
+    def _archive(self, first: int, last: int) -> Answer:
         url = os.environ.get("KGVSF_OPEN_METEO_ARCHIVE_URL", ARCHIVE)
         return self._ask(url, first, last, models="era5_seamless")
 
-    def _ask(self, url: str, first: int, last: int, **extra: str) -> Weather:
+    def _ask(self, url: str, first: int, last: int, **extra: str) -> Answer:
         if key := os.environ.get("KGVSF_OPEN_METEO_KEY"):
             url = url.replace("://", "://customer-") if url in (ARCHIVE, FORECAST) else url
             extra["apikey"] = key
@@ -162,9 +184,16 @@ class WeatherService:
                 [*(n for n in OPEN_METEO_NAMES if OPEN_METEO_NAMES[n][0] in _SOIL_NEEDS), *soil]
             )
             del params["hourly"]
-        return _parsed(parse_open_meteo, self._once(url, params, web.request_json), url)
+        ask = web.request_json if key else partial(_paced, days=last - first + 1)
+        answer = self._once(url, params, ask)
+        weather = _parsed(parse_open_meteo, answer, url)
+        known = OPEN_METEO_NAMES | _REFERENCE
+        names = [known[theirs][0] for theirs in answer.get("daily", ()) if theirs in known]
+        if "hourly" in answer:
+            names.append("wind_u")
+        return weather, names
 
-    def _power(self, first: int, last: int) -> Weather:
+    def _power(self, first: int, last: int) -> Answer:
         url = os.environ.get("KGVSF_NASA_POWER_URL", POWER)
         params = self._cell(self._power) | {
             "parameters": ",".join([*POWER_NAMES, "WD10M"]),
@@ -174,7 +203,16 @@ class WeatherService:
             "time-standard": "UTC",
             "format": "csv",
         }
-        return _parsed(parse_power, self._once(url, params, web.request).text, url)
+        text = self._once(url, params, web.request).text
+        weather = _parsed(parse_power, text, url)
+        known = POWER_NAMES | {"WD10M": ("wind_u", 1.0)}
+        return weather, [known[theirs][0] for theirs in _power_rows(text)[0] if theirs in known]
+
+
+def _paced(url: str, progress: Progress, params: dict[str, Any], days: int) -> dict[str, Any]:
+    variables = sum(len(params[kind].split(",")) for kind in ("daily", "hourly") if kind in params)
+    with _pace.turn(call_weight(variables, days), progress):
+        return web.request_json(url, progress, params=params)
 
 
 def parse_open_meteo(answer: dict[str, Any]) -> Weather:
@@ -195,8 +233,12 @@ def parse_open_meteo(answer: dict[str, Any]) -> Weather:
     return weather.filled_from(Weather.from_rows(days, means, (OPEN_METEO_CREDIT,)))
 
 
+def _power_rows(text: str) -> list[dict[str, str]]:
+    return list(csv.DictReader(text.partition("-END HEADER-")[2].strip().splitlines()))
+
+
 def parse_power(text: str) -> Weather:
-    rows = list(csv.DictReader(text.partition("-END HEADER-")[2].strip().splitlines()))
+    rows = _power_rows(text)
     days = [day_number(date(int(row["YEAR"]), 1, 1)) + int(row["DOY"]) - 1 for row in rows]
     values = {name: np.array([row[name] for row in rows], float) for name in rows[0]}
     values = {name: np.where(column == -999, np.nan, column) for name, column in values.items()}
@@ -233,8 +275,8 @@ def _years(first: int, last: int) -> Iterator[tuple[int, int]]:
         yield day_number(date(year, 1, 1)), day_number(date(year, 12, 31))
 
 
-def _is_complete(weather: Weather, first: int, last: int) -> bool:
-    names = list({*weather.columns, "tmean_c", "precip_mm"})
+def _is_complete(weather: Weather, listed: list[str], first: int, last: int) -> bool:
+    names = list({*listed, "tmean_c", "precip_mm"})
     return bool(np.isfinite(weather.table(names, first, last - first + 1)).all())
 
 

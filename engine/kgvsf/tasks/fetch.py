@@ -1,5 +1,7 @@
 """Fetch: imagery and weather of an area as one cube, for later jobs with no network."""
 
+from functools import partial
+
 import numpy as np
 
 from kgvsf.bands import Sky
@@ -11,6 +13,7 @@ from kgvsf.progress import Progress
 from kgvsf.request import Fetch
 from kgvsf.sources.cube import centre_of, tiles, window_shape
 from kgvsf.sources.imagery import Imagery
+from kgvsf.sources.losses import losses_of, without_lost_scenes
 from kgvsf.sources.outlook import load_outlook
 
 WINDOW = 1024
@@ -20,6 +23,11 @@ WEATHER_LEAD_IN = 365
 
 
 def run(request: Fetch, delivery: Delivery, progress: Progress) -> None:
+    without_lost_scenes(partial(_fetch, request, delivery, progress), progress)
+
+
+def _fetch(request: Fetch, delivery: Delivery, progress: Progress) -> None:
+    known_losses = losses_of(progress).count
     first, last = day_number(request.start), day_number(min(request.end, request.as_of))
     with Imagery(request, progress) as imagery:
         cube = imagery.cube([(first, last)])
@@ -56,6 +64,8 @@ def run(request: Fetch, delivery: Delivery, progress: Progress) -> None:
                 for date, images in zip(useful, cube.read_bands(useful, window), strict=True):
                     for band, image in zip(cube.bands, images, strict=True):
                         writer.write(band, date, window, image)
+                if dates.stop == len(cube.days) and losses_of(progress).count > known_losses:
+                    return  # to start again, with a cube that does not list the lost scenes
     if not shown.any():
         progress.warn("Every pass is overcast, so the cube holds cloud masks only.")
     progress.info(f"{len(cube.days)} passes, {shown.sum()} of them with visible ground.")

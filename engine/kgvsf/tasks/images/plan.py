@@ -1,8 +1,10 @@
-"""Choose the dates from which to estimate a day. Only masks are read for this."""
+"""Choose the dates from which to estimate a day. Their masks decide."""
 
 from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
+from functools import partial
+from importlib import import_module
 
 import numpy as np
 
@@ -20,8 +22,10 @@ from kgvsf.progress import Progress
 from kgvsf.request import FutureImage, ImageRequest
 from kgvsf.sources.cube import Window, centre_of
 from kgvsf.sources.imagery import Imagery
+from kgvsf.sources.losses import losses_of, without_lost_scenes
 from kgvsf.sources.outlook import ENSEMBLE_YEARS, Outlook, order_outlook
 from kgvsf.sources.survey import GOOD_SHARE, Survey
+from kgvsf.timing import timed
 
 NEAR_DAYS, FAR_DAYS = 75, 400
 LONG_GAP_DAYS = 25
@@ -42,15 +46,22 @@ class Plan:
 
     def prefetch(self, windows: Sequence[Window] = ()) -> None:
         """Start getting the bands of `windows`; by default of the sample, to arrive while torch loads."""
-        cube = self.survey.cube
-        shown = [
-            date
-            for date, share in zip(self.dates, self.survey.share(self.dates), strict=True)
-            if share
-        ]
-        sample = [cube.whole] if self.survey.is_compact else self.survey.blocks[:BACKTEST_BLOCKS]
-        for window in windows or sample:
-            cube.prefetch(shown, window)
+        for window in windows or self._sample():
+            self.survey.cube.prefetch(self._shown(), window)
+
+    def read_sample(self) -> None:
+        """Waits for the bands of the sample, which shows whether its scenes can be read."""
+        self.prefetch()
+        for window in self._sample():
+            self.survey.cube.read_bands(self._shown(), window)
+
+    def _shown(self) -> list[int]:
+        shares = self.survey.share(self.dates)
+        return [date for date, share in zip(self.dates, shares, strict=True) if share]
+
+    def _sample(self) -> list[Window]:
+        survey = self.survey
+        return [survey.cube.whole] if survey.is_compact else survey.blocks[:BACKTEST_BLOCKS]
 
     def with_more_dates(self, count: int) -> list[int]:
         """For a backtest that finds too few dates to hide among the plan's own."""
@@ -62,7 +73,25 @@ class Plan:
 
 
 def plan_request(request: ImageRequest, imagery: Imagery) -> list[Plan]:
-    """A plan for each image that the request asks for."""
+    """A plan for each image that the request asks for, with no scene that has proved lost."""
+    if not imagery.is_remote:
+        return _plans(request, imagery)
+    return without_lost_scenes(partial(_tried_plans, request, imagery), imagery.progress)
+
+
+def _tried_plans(request: ImageRequest, imagery: Imagery) -> list[Plan]:
+    known_losses = losses_of(imagery.progress).count
+    plans = _plans(request, imagery)
+    if losses_of(imagery.progress).count == known_losses:  # or these plans will be made again
+        plans[0].prefetch()
+        with timed("start-up"):
+            import_module("torch")  # while the bands arrive
+        for plan in plans:
+            plan.read_sample()
+    return plans
+
+
+def _plans(request: ImageRequest, imagery: Imagery) -> list[Plan]:
     days = [day_number(date) for date in request.dates]
     if isinstance(request, FutureImage):
         return [plan_forecast(imagery, days[0], day_number(request.as_of))]
