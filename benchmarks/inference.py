@@ -6,11 +6,11 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
+from kgvsf.data.series import Pixels
 from kgvsf.days import WEATHER_DAYS
-from kgvsf.models.anchor import temporal_anchor
-from kgvsf.models.estimator import Estimator
-from kgvsf.models.image_model import ImageModel, context_at
-from kgvsf.models.series import Pixels
+from kgvsf.models.blend import Estimator
+from kgvsf.models.networks.image_model import ImageModel, context_at
+from kgvsf.models.statistics.anchor import temporal_anchor
 from kgvsf.models.store import load_model
 from kgvsf.screening.stack import Stack
 from tests.support import landscape

@@ -14,16 +14,16 @@ import torch
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score
 
-from kgvsf.bands import BANDS, REFLECTANCE_SCALE
+from kgvsf.data.bands import BANDS, REFLECTANCE_SCALE
+from kgvsf.data.series import Series
+from kgvsf.data.weather import Weather
 from kgvsf.days import WEATHER_BEFORE
-from kgvsf.models.image_model import ImageModel
-from kgvsf.models.kgvsf import PRESETS, masked_mse, to_patches
-from kgvsf.models.series import Series
+from kgvsf.models.networks.image_model import ImageModel
+from kgvsf.models.networks.kgvsf import PRESETS, masked_mse, to_patches
 from kgvsf.models.store import load_model
 from kgvsf.progress import Progress
-from kgvsf.sources.weather import Weather
 from kgvsf.training.corpus import read_corpus
-from kgvsf.training.lessons.kgvsf import altered, forecast_embeddings
+from kgvsf.training.objectives.kgvsf import altered, forecast_embeddings
 from kgvsf.training.pretrain import pretrain
 from kgvsf.training.samples import Batch, Sampler
 

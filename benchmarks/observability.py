@@ -12,15 +12,15 @@ import lightgbm
 import numpy as np
 import torch
 
-from kgvsf.bands import Sky
-from kgvsf.models import lewm, odds
-from kgvsf.models.lewm import HISTORY, ROLLOUT, Lewm
+from kgvsf.data.bands import Sky
+from kgvsf.data.weather import Weather
+from kgvsf.models.networks import lewm, odds
+from kgvsf.models.networks.lewm import HISTORY, ROLLOUT, Lewm
 from kgvsf.models.store import load_model
 from kgvsf.models.surprise import latent_errors, views_of
 from kgvsf.screening.stack import Stack
-from kgvsf.sources.netcdf_cube import NetcdfCube
-from kgvsf.sources.outlook import Outlook
-from kgvsf.sources.weather import Weather
+from kgvsf.sources.imagery.netcdf_cube import NetcdfCube
+from kgvsf.sources.weather.as_of import Outlook
 from kgvsf.tasks.clear.chances import Forecaster
 from kgvsf.training.corpus import read_corpus
 

@@ -12,10 +12,10 @@ import numpy as np
 import pandas as pd
 import torch
 
-from kgvsf.models.soil import WEATHER, SoilModel
+from kgvsf.data.weather import Weather
+from kgvsf.models.networks.soil import WEATHER, SoilModel
 from kgvsf.models.store import load_model
-from kgvsf.sources.outlook import Outlook
-from kgvsf.sources.weather import Weather
+from kgvsf.sources.weather.as_of import Outlook
 from kgvsf.tasks.soil.calibration import UNCALIBRATED_FACTOR, calibrated, uncalibrated
 from kgvsf.tasks.soil.imagery_heads import fit_heads
 from kgvsf.tasks.soil.simulation import simulate

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import torch
 
-from kgvsf.models import spear
+from kgvsf.models.networks import spear
 from kgvsf.models.store import load_model
 from kgvsf.training.corpus import read_corpus
-from kgvsf.training.lessons.spear import monthly_series
+from kgvsf.training.objectives.spear import monthly_series
 
 
 def main(corpus: Path, names: list[str]) -> None:

@@ -16,7 +16,7 @@ from PIL import Image, ImageDraw, ImageFont
 from kgvsf import __version__
 from kgvsf.days import iso
 from kgvsf.outputs.styles import true_colour
-from kgvsf.sources.netcdf_cube import NetcdfCube
+from kgvsf.sources.imagery.netcdf_cube import NetcdfCube
 from scripts.demo_data import file_in_wheel, romanian_forest
 from scripts.qgis_profile import Profile
 

@@ -12,9 +12,9 @@ import numpy as np
 from affine import Affine
 from odc.geo.geobox import GeoBox
 
+from kgvsf.data.cube import Acquisition
+from kgvsf.data.weather import Weather
 from kgvsf.outputs.cube_file import cube_file
-from kgvsf.sources.cube import Acquisition
-from kgvsf.sources.weather import Weather
 
 NRT_CREDIT = "Imagery prepared by the EC Joint Research Centre (nrt, EUPL-1.2)"
 EXAMPLE_PERIOD, EXAMPLE_CLOUDY_DAY = ("2017-09-01", "2019-09-30"), "2019-07-16"

@@ -6,10 +6,11 @@ import pytest
 from hypothesis import settings
 
 import kgvsf
-from kgvsf.sources import catalogue as stac
-from kgvsf.sources import weather_services, web
-from kgvsf.sources.netcdf_cube import NetcdfCube
-from kgvsf.sources.pace import Pace
+from kgvsf.sources import web
+from kgvsf.sources.imagery import catalogue as stac
+from kgvsf.sources.imagery.netcdf_cube import NetcdfCube
+from kgvsf.sources.weather import services as weather_services
+from kgvsf.sources.weather.pace import Pace
 from tests.support import landscape
 from tests.support.files import box_of
 from tests.support.scenes import AREA, DAY, Product

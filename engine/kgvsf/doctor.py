@@ -65,11 +65,11 @@ def _reproject() -> str:
 
 def _models() -> str:
     from kgvsf.device import choose_device
-    from kgvsf.models.image_model import ImageModel
-    from kgvsf.models.lewm import Lewm
-    from kgvsf.models.odds import Odds
-    from kgvsf.models.soil import SoilModel
-    from kgvsf.models.spear import SpearNext
+    from kgvsf.models.networks.image_model import ImageModel
+    from kgvsf.models.networks.lewm import Lewm
+    from kgvsf.models.networks.odds import Odds
+    from kgvsf.models.networks.soil import SoilModel
+    from kgvsf.models.networks.spear import SpearNext
     from kgvsf.models.store import load_model
 
     device = choose_device("auto", progress := Progress())
@@ -79,9 +79,9 @@ def _models() -> str:
 
 
 def _services() -> dict[str, Callable[[], None]]:
-    from kgvsf.sources.area import read_area
-    from kgvsf.sources.search import public_catalogues
-    from kgvsf.sources.weather_services import WeatherService
+    from kgvsf.sources.imagery.search import public_catalogues
+    from kgvsf.sources.vectors.area import read_area
+    from kgvsf.sources.weather.services import WeatherService
 
     progress = Progress()
     place = read_area((5, 52, 5.01, 52.01), "EPSG:4326")

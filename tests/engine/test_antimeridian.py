@@ -6,10 +6,10 @@ import pytest
 import shapely
 
 from kgvsf import InputError
-from kgvsf.sources.area import read_area
-from kgvsf.sources.cover import cover_of
-from kgvsf.sources.footprints import core_pixels, in_pixel_units
-from kgvsf.sources.vectors import read_features
+from kgvsf.sources.vectors.area import read_area
+from kgvsf.sources.vectors.cover import cover_of
+from kgvsf.sources.vectors.features import read_features
+from kgvsf.sources.vectors.parcel_pixels import core_pixels, in_pixel_units
 from tests.support import landscape
 from tests.support.files import layer, rows, saved
 

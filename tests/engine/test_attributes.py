@@ -11,7 +11,7 @@ import shapely
 
 from kgvsf import InputError
 from kgvsf.outputs.vector_file import with_results, write_features
-from kgvsf.sources.vectors import read_features
+from kgvsf.sources.vectors.features import read_features
 from tests.support import landscape
 from tests.support.files import box_of, layer, rows, saved
 

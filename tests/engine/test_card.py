@@ -7,7 +7,7 @@ import torch.nn.functional as F
 
 from kgvsf import Progress, device
 from kgvsf.batching import in_parallel
-from kgvsf.models.spear import SpearNext
+from kgvsf.models.networks.spear import SpearNext
 from kgvsf.models.store import load_model
 from tests.support import landscape
 from tests.support.card import PretendCard, RefusedError

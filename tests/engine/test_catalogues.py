@@ -7,7 +7,7 @@ import pytest
 from pyproj import Transformer
 
 from kgvsf import InputError, NoImageryError, ServiceError
-from kgvsf.bands import BANDS
+from kgvsf.data.bands import BANDS
 from tests.support import landscape
 from tests.support.files import box_of, facts, pixels
 from tests.support.landscape import WEST

@@ -7,8 +7,8 @@ import rasterio
 from shapely.geometry import Point, mapping
 
 from kgvsf import InputError, NoImageryError
-from kgvsf.bands import BANDS
-from kgvsf.tasks.images import layers
+from kgvsf.data.bands import BANDS
+from kgvsf.tasks.images import rasters as layers
 from tests.support import landscape
 from tests.support.files import SHARED, box_of, facts, needs_shared, pixels
 

@@ -12,7 +12,7 @@ from rasterio.features import shapes
 from shapely.geometry import shape
 
 from kgvsf import InputError
-from kgvsf.models import spear
+from kgvsf.models.networks import spear
 from kgvsf.models.store import load_model
 from kgvsf.tasks.crops.hectares import adjusted_areas
 from tests.support import landscape

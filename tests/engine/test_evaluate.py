@@ -6,7 +6,7 @@ import torch
 
 from kgvsf.backtest.trials import Gap
 from kgvsf.cli import main
-from kgvsf.models.cgan import Cgan
+from kgvsf.models.networks.cgan import Cgan
 from tests.support import landscape
 from tests.support.prithvi import save_checkpoint
 

@@ -6,10 +6,10 @@ import torch
 
 from kgvsf import InputError
 from kgvsf.backtest import weather_skill as skill
+from kgvsf.data.weather import Weather
 from kgvsf.days import iso, today
-from kgvsf.models.image_model import ImageModel
+from kgvsf.models.networks.image_model import ImageModel
 from kgvsf.models.store import load_model, save_model
-from kgvsf.sources.weather import Weather
 from tests.support import landscape
 from tests.support.files import box_of, facts, pixels
 from tests.support.scenes import Product

@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from shapely.affinity import rotate
 
-from kgvsf.sources.area import Area
-from kgvsf.sources.cover import cover_of
+from kgvsf.sources.vectors.area import Area
+from kgvsf.sources.vectors.cover import cover_of
 from kgvsf.tasks.crops.class_map import _lowest_keys, _with_random_keys
 from tests.support import landscape
 from tests.support.files import facts, layer, pixels, rows

@@ -10,8 +10,8 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from kgvsf.models.image_model import ImageModel
-from kgvsf.models.kgvsf import PRESETS
+from kgvsf.models.networks.image_model import ImageModel
+from kgvsf.models.networks.kgvsf import PRESETS
 from kgvsf.models.store import model_files
 from tests.support.files import KGVSF, facts
 from tests.support.prithvi import save_checkpoint

@@ -9,7 +9,7 @@ import torch
 
 import kgvsf
 from kgvsf.batching import GPU_PIXELS
-from kgvsf.tasks import cloud_fill
+from kgvsf.tasks.images import cloud_fill
 from tests.support import landscape
 from tests.support.files import KGVSF, pixels
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from kgvsf import InputError
-from kgvsf.bands import BANDS
+from kgvsf.data.bands import BANDS
 from tests.support import landscape
 from tests.support.files import box_of, pixels
 from tests.support.scenes import Product, encode

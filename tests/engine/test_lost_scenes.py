@@ -7,12 +7,12 @@ import pytest
 from rasterio.io import MemoryFile
 
 from kgvsf import Progress, ServiceError
-from kgvsf.bands import BANDS
+from kgvsf.data.bands import BANDS
+from kgvsf.data.cube import tiles
 from kgvsf.days import day_number, iso
 from kgvsf.request import parse_request
-from kgvsf.sources.cube import tiles
-from kgvsf.sources.imagery import Imagery
-from kgvsf.sources.losses import without_lost_scenes
+from kgvsf.sources.imagery.losses import without_lost_scenes
+from kgvsf.sources.imagery.source import Imagery
 from tests.support import landscape
 from tests.support.files import box_of, facts, pixels, rows
 from tests.support.scenes import AREA, DAY, LEGACY, Product, truth

@@ -1,8 +1,8 @@
 import pytest
 
 from kgvsf import InputError, Progress
-from kgvsf.sources.probes import read_probes
-from kgvsf.sources.weather_csv import read_weather_csv
+from kgvsf.sources.ground.probes import read_probes
+from kgvsf.sources.weather.table import read_weather_csv
 
 
 @pytest.mark.parametrize(

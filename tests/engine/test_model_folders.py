@@ -11,7 +11,7 @@ from kgvsf import InputError, Progress, run
 from kgvsf.cli import main
 from kgvsf.home import adapted_folder
 from kgvsf.models.store import SHIPPED
-from kgvsf.sources.netcdf_cube import NetcdfCube
+from kgvsf.sources.imagery.netcdf_cube import NetcdfCube
 from kgvsf.tasks.images.adapted import grid_key
 from kgvsf.tasks.images.prithvi_fill import load_prithvi
 from tests.support import landscape

@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 
 from kgvsf import InputError, Progress
 from kgvsf.backtest import choice
+from kgvsf.data.series import Pixels, Series
 from kgvsf.device import choose_device
-from kgvsf.models.anchor import baseline, seasonal_anchor, temporal_anchor
-from kgvsf.models.image_model import ImageModel
-from kgvsf.models.kgvsf import PRESETS, to_patches, uniform_mask
-from kgvsf.models.series import Pixels, Series
+from kgvsf.models.networks.image_model import ImageModel
+from kgvsf.models.networks.kgvsf import PRESETS, to_patches, uniform_mask
+from kgvsf.models.statistics.anchor import baseline, seasonal_anchor, temporal_anchor
 from kgvsf.models.store import load_model, save_model
 
 CPU = torch.device("cpu")

@@ -6,12 +6,12 @@ import pytest
 import torch
 
 from kgvsf import InputError
+from kgvsf.data.cube import Acquisition
 from kgvsf.days import day_number, iso, today
-from kgvsf.models import lewm
-from kgvsf.models.trees import Trees
-from kgvsf.sources.cube import Acquisition
-from kgvsf.tasks.clear.calendar import coming_passes
+from kgvsf.models.networks import lewm
+from kgvsf.models.statistics.trees import Trees
 from kgvsf.tasks.clear.chances import possible_futures
+from kgvsf.tasks.clear.passes import coming_passes
 from tests.support import landscape
 from tests.support.files import box_of, facts, pixels, rows
 from tests.support.scenes import Product

@@ -8,8 +8,8 @@ import shapely
 from pyproj import Transformer
 
 from kgvsf import KgvsfError, ServiceError
+from kgvsf.data.weather import Weather
 from kgvsf.days import today
-from kgvsf.sources.weather import Weather
 from tests.support import landscape
 from tests.support.files import layer, pixels, rows
 from tests.support.landscape import NORTH, WEST

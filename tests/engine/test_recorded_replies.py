@@ -5,9 +5,9 @@ import json
 import numpy as np
 import pytest
 
-from kgvsf.bands import BANDS
-from kgvsf.sources.scenes import group_passes, is_sentinel2_l2a, parse_item
-from kgvsf.sources.weather_services import parse_open_meteo, parse_power
+from kgvsf.data.bands import BANDS
+from kgvsf.sources.imagery.scenes import group_passes, is_sentinel2_l2a, parse_item
+from kgvsf.sources.weather.services import parse_open_meteo, parse_power
 from tests.support.files import SHARED, needs_shared
 
 pytestmark = needs_shared

@@ -13,9 +13,9 @@ import rasterio.shutil
 from rasterio.io import MemoryFile
 
 from kgvsf import InputError, Progress, ServiceError
-from kgvsf.sources import remote_raster
 from kgvsf.sources.cache import Cache
-from kgvsf.sources.remote_raster import RemoteRaster
+from kgvsf.sources.imagery import remote_raster
+from kgvsf.sources.imagery.remote_raster import RemoteRaster
 from tests.support import landscape
 from tests.support.scenes import DAY, LEGACY, Product, encode, truth
 from tests.support.services import Services

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from kgvsf.bands import Sky, sky_from_scl
+from kgvsf.data.bands import Sky, sky_from_scl
 from kgvsf.screening.missed_cloud import screen
 from tests.support import landscape
 from tests.support.files import pixels

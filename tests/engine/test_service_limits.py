@@ -9,9 +9,10 @@ import pytest
 
 from kgvsf import CancelledError, Progress, ServiceError
 from kgvsf.days import day_number
-from kgvsf.sources import cropland, web
-from kgvsf.sources.area import read_area
-from kgvsf.sources.weather_services import WeatherService
+from kgvsf.sources import web
+from kgvsf.sources.ground import cropland
+from kgvsf.sources.vectors.area import read_area
+from kgvsf.sources.weather.services import WeatherService
 from tests.support.scenes import DAY, LEGACY, Product, truth
 
 TOKEN_LIMIT = {"statusCode": 429, "message": "Rate limit is exceeded. Try again in 23 seconds."}

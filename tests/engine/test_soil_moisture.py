@@ -9,8 +9,8 @@ import shapely
 
 from kgvsf import InputError, ServiceError
 from kgvsf.days import iso, today
-from kgvsf.models.stations import Stations, climate_of
-from kgvsf.sources.smap import read_smap
+from kgvsf.models.statistics.stations import Stations, climate_of
+from kgvsf.sources.ground.smap import read_smap
 from tests.support import landscape
 from tests.support.files import facts, layer, pixels, rows
 

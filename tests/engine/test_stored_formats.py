@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from safetensors.numpy import load_file
 
-from kgvsf.sources.netcdf_cube import NetcdfCube
+from kgvsf.sources.imagery.netcdf_cube import NetcdfCube
 from tests.support import landscape
 from tests.support.files import facts, pixels
 

@@ -17,8 +17,8 @@ from safetensors.torch import save_file
 
 from kgvsf import InputError, KgvsfError, device, doctor, netcdf
 from kgvsf.atomic import replacing
-from kgvsf.sources.netcdf_cube import NetcdfCube
-from kgvsf.sources.smap import read_smap
+from kgvsf.sources.ground.smap import read_smap
+from kgvsf.sources.imagery.netcdf_cube import NetcdfCube
 from kgvsf.training.minicubes import is_minicube
 from tests.support import landscape
 

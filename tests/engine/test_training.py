@@ -12,7 +12,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from kgvsf import CancelledError, NoImageryError, Progress
 from kgvsf.cli import main
-from kgvsf.sources.weather import Weather
+from kgvsf.data.weather import Weather
 from kgvsf.training.pretrain import pretrain
 from tests.support import landscape
 from tests.support.files import KGVSF, facts, pixels

@@ -6,12 +6,12 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from kgvsf import InputError, Progress
+from kgvsf.data.weather import Weather
 from kgvsf.days import day_number, today
-from kgvsf.models.weather_encoder import WEATHER_SCALES
+from kgvsf.models.networks.weather_encoder import WEATHER_SCALES
 from kgvsf.request import parse_request
-from kgvsf.sources.outlook import Outlook, load_outlook
-from kgvsf.sources.weather import Weather
-from kgvsf.sources.weather_csv import read_weather_csv
+from kgvsf.sources.weather.as_of import Outlook, load_outlook
+from kgvsf.sources.weather.table import read_weather_csv
 from tests.support.landscape import climate
 
 NOW = day_number(today())

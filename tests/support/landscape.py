@@ -8,10 +8,10 @@ from affine import Affine
 from odc.geo.geobox import GeoBox
 from pyproj import Transformer
 
-from kgvsf.bands import BANDS
+from kgvsf.data.bands import BANDS
+from kgvsf.data.cube import Acquisition
+from kgvsf.data.weather import Weather
 from kgvsf.outputs.cube_file import cube_file
-from kgvsf.sources.cube import Acquisition
-from kgvsf.sources.weather import Weather
 
 SOIL = np.array([900, 1200, 1600, 2300, 3000, 2500])
 LEAF = np.array([300, 550, 300, 4200, 1800, 850])

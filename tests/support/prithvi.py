@@ -2,7 +2,7 @@
 
 import torch
 
-from kgvsf.models.prithvi import Prithvi, PrithviConfig
+from kgvsf.models.networks.prithvi import Prithvi, PrithviConfig
 
 
 def save_checkpoint(folder, name="Prithvi_EO_V2_test_TL.pt", coordinates=True):

@@ -7,7 +7,7 @@ import numpy as np
 import rasterio.shutil
 from rasterio.io import MemoryFile
 
-from kgvsf.bands import BANDS
+from kgvsf.data.bands import BANDS
 from tests.support import landscape
 
 EARTH_SEARCH_NAMES = dict(

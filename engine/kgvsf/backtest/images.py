@@ -13,11 +13,11 @@ from torch import Tensor
 from kgvsf.backtest import choice
 from kgvsf.backtest.trials import Trial, weather_input
 from kgvsf.batching import in_parallel
-from kgvsf.models.anchor import baseline
-from kgvsf.models.estimator import Blend, Estimates, Estimator
-from kgvsf.models.image_model import ImageModel
-from kgvsf.models.join import Target, fit_join
-from kgvsf.models.series import Pixels
+from kgvsf.data.series import Pixels
+from kgvsf.models.blend import Blend, Estimates, Estimator
+from kgvsf.models.networks.image_model import ImageModel
+from kgvsf.models.statistics.anchor import baseline
+from kgvsf.models.statistics.same_day import Target, fit_join
 from kgvsf.progress import Progress
 
 SCORED_PIXELS, JOINING_PIXELS = 1500, 2500

@@ -6,14 +6,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from kgvsf.bands import REFLECTANCE_SCALE, Sky
 from kgvsf.batching import in_parallel
+from kgvsf.data.bands import REFLECTANCE_SCALE, Sky
+from kgvsf.data.series import Series
+from kgvsf.data.weather import Weather
 from kgvsf.days import WEATHER_BEFORE, WEATHER_DAYS
-from kgvsf.models.kgvsf import KgvsfConfig
-from kgvsf.models.series import Series
+from kgvsf.models.networks.kgvsf import KgvsfConfig
 from kgvsf.screening.stack import Stack
-from kgvsf.sources.outlook import Outlook
-from kgvsf.sources.weather import Weather
+from kgvsf.sources.weather.as_of import Outlook
 
 MAX_TRIALS = 9
 CLEAN_SHARE = 0.7

@@ -9,10 +9,10 @@ import torch
 from kgvsf.backtest.choice import MIN_TRIALS
 from kgvsf.backtest.images import SCORED_PIXELS
 from kgvsf.backtest.trials import Trial, weather_input
-from kgvsf.models.estimator import Estimator
-from kgvsf.models.image_model import ImageModel
-from kgvsf.models.series import Pixels
-from kgvsf.sources.weather import Weather
+from kgvsf.data.series import Pixels
+from kgvsf.data.weather import Weather
+from kgvsf.models.blend import Estimator
+from kgvsf.models.networks.image_model import ImageModel
 
 LEAST_GAIN = 0.01
 

@@ -7,11 +7,11 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
+from kgvsf.data.cube import Window
 from kgvsf.errors import InputError, ServiceError
-from kgvsf.outputs.delivery import Delivery
+from kgvsf.outputs.files import Delivery
 from kgvsf.progress import Progress
 from kgvsf.request import Request, parse_request
-from kgvsf.sources.cube import Window
 
 Result = TypeVar("Result")
 # Given a request, a progress and what else it needs, fits as the main process did and yields the work on a window.

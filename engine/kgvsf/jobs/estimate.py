@@ -9,8 +9,8 @@ import shapely
 from kgvsf.days import YEAR
 from kgvsf.models.holdings import check_model
 from kgvsf.request import CloudFill, PeriodRequest, Request, SoilMoisture
-from kgvsf.sources.area import Area
-from kgvsf.sources.imagery import carries_weather
+from kgvsf.sources.imagery.source import carries_weather
+from kgvsf.sources.vectors.area import Area
 
 BIG_SECONDS = 120
 BYTES_A_PIXEL, MASK_BYTES_A_PIXEL = 4.6, 0.03  # of six compressed bands on one date, and of SCL

@@ -7,8 +7,8 @@ import shapely
 
 from kgvsf.errors import InputError
 from kgvsf.request import CropMap, Request
-from kgvsf.sources.area import WGS84, Area, read_area
-from kgvsf.sources.vectors import Features, read_features
+from kgvsf.sources.vectors.area import WGS84, Area, read_area
+from kgvsf.sources.vectors.features import Features, read_features
 
 # Side in kilometres of the cells that parcels are grouped by. Cloud is judged over a whole group.
 CELL_KM = {

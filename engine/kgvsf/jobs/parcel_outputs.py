@@ -8,12 +8,12 @@ from typing import Any
 from kgvsf.days import day_number
 from kgvsf.jobs.parcel_results import Result, Row
 from kgvsf.outputs.chart import Chart, Marks
-from kgvsf.outputs.delivery import Delivery
+from kgvsf.outputs.files import Delivery
 from kgvsf.outputs.report import Report, Table
 from kgvsf.outputs.styles import class_colours
 from kgvsf.outputs.vector_file import with_results, write_features
 from kgvsf.progress import Progress
-from kgvsf.sources.vectors import Features
+from kgvsf.sources.vectors.features import Features
 
 SHOWN_ROWS, SHOWN_ATTRIBUTES, SHOWN_CURVES = 2000, 2, 8
 _DETAILS = ("status", "message", "date", "change_is")  # left to the layer and the table

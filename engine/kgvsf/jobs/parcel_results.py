@@ -13,12 +13,12 @@ import rasterio
 import shapely
 from odc.geo.geobox import GeoBox
 
-from kgvsf.bands import has_ndvi, ndvi_of
+from kgvsf.data.bands import has_ndvi, ndvi_of
 from kgvsf.outputs.reading import values_at
 from kgvsf.request import Request
-from kgvsf.sources.area import read_area
-from kgvsf.sources.footprints import core_pixels, in_pixel_units, to_pixel_units
-from kgvsf.sources.vectors import Features
+from kgvsf.sources.vectors.area import read_area
+from kgvsf.sources.vectors.features import Features
+from kgvsf.sources.vectors.parcel_pixels import core_pixels, in_pixel_units, to_pixel_units
 
 Row = dict[str, Any]
 NEARLY_ALL = 0.9  # of a parcel; a result that rests on less says so

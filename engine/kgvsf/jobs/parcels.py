@@ -17,12 +17,12 @@ from kgvsf.jobs.parcel_outputs import write_parcels
 from kgvsf.jobs.parcel_results import Result, Results
 from kgvsf.jobs.resuming import Journal, parts_folder, short_key
 from kgvsf.logs import reportable
-from kgvsf.outputs.delivery import Delivery
+from kgvsf.outputs.files import Delivery
 from kgvsf.outputs.overview import write_overview
 from kgvsf.progress import Progress
 from kgvsf.request import Request
 from kgvsf.sources.tables import listing
-from kgvsf.sources.vectors import Features
+from kgvsf.sources.vectors.features import Features
 
 MOST_WARNINGS = 20  # of the groups, that are passed on
 RunTask = Callable[[Request, Delivery, Progress], None]

@@ -10,13 +10,26 @@ from kgvsf.batching import CPU_PIXELS, GPU_PIXELS
 from kgvsf.errors import InputError, KgvsfError
 from kgvsf.jobs.planned_files import planned_endings
 from kgvsf.jobs.resuming import clear_other_parts
-from kgvsf.outputs.delivery import Delivery
 from kgvsf.outputs.disk import cannot_write, is_disk_full
+from kgvsf.outputs.files import Delivery
 from kgvsf.progress import Progress
 from kgvsf.repeatable import repeatable
 from kgvsf.request import Request, parse_request
 from kgvsf.timing import timed
 
+FOLDERS = {
+    "cloud-fill": "images",
+    "future-image": "images",
+    "adapt": "images",
+    "crop-map": "crops",
+    "embeddings": "crops",
+    "field-regression": "crops",
+    "soil-moisture": "soil",
+    "next-clear-date": "clear",
+    "anomalies": "anomalies",
+    "fetch": "archive",
+    "passes": "archive",
+}
 OPEN_METEO_CALLS = 3000  # beyond this a job would run into the free tier's hourly limit
 
 
@@ -79,8 +92,8 @@ def _run(request: Request, delivery: Delivery, progress: Progress) -> dict[str, 
 
 def _areas(request: Request, progress: Progress) -> Sequence[Any]:
     """What the estimate is of. Local imagery is opened for that only on a dry run."""
-    from kgvsf.sources.area import Area, read_area
-    from kgvsf.sources.imagery import Imagery
+    from kgvsf.sources.imagery.source import Imagery
+    from kgvsf.sources.vectors.area import Area, read_area
 
     if layer := request.aoi or getattr(request, "records", None):
         area = read_area(layer, request.aoi_crs if request.aoi else "EPSG:4326")
@@ -96,7 +109,9 @@ def _areas(request: Request, progress: Progress) -> Sequence[Any]:
 def run_task(request: Request, delivery: Delivery, progress: Progress) -> None:
     """A GPU that runs out of memory gets smaller batches, and then gives way to the CPU."""
     with timed("start-up"):
-        task = import_module(f"kgvsf.tasks.{request.task.replace('-', '_')}")
+        task = import_module(
+            f"kgvsf.tasks.{FOLDERS[request.task]}.{request.task.replace('-', '_')}"
+        )
     steps = [
         (request.device, GPU_PIXELS.get(), "Trying smaller batches."),
         (request.device, CPU_PIXELS, "Going on with the CPU."),

@@ -17,7 +17,7 @@ from kgvsf.days import day_number
 from kgvsf.errors import InputError
 from kgvsf.models.holdings import MODEL_FILES, networks_in
 from kgvsf.models.hub import model_folder
-from kgvsf.models.layers import Network
+from kgvsf.models.networks.layers import Network
 
 MODEL_FORMAT = 1
 SHIPPED = Path(__file__).parent.parent / "weights"

@@ -4,8 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from kgvsf.models import lewm
-from kgvsf.sources.weather import Weather
+from kgvsf.data.weather import Weather
+from kgvsf.models.networks import lewm
 
 SHOWN_SHARE = 0.8
 

@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 from odc.geo.geobox import GeoBox
 
-from kgvsf.bands import Sky
+from kgvsf.data.bands import Sky
+from kgvsf.data.cube import Acquisition, Window
+from kgvsf.data.weather import Weather
 from kgvsf.errors import KgvsfError
 from kgvsf.netcdf import open_netcdf
-from kgvsf.sources.cube import Acquisition, Window
-from kgvsf.sources.netcdf_cube import CUBE_FORMAT, DIMENSIONS
-from kgvsf.sources.weather import Weather
+from kgvsf.sources.imagery.netcdf_cube import CUBE_FORMAT, DIMENSIONS
 from kgvsf.timing import timed
 
 CHUNK = 256

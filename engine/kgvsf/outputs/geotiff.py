@@ -14,9 +14,9 @@ from odc.geo.geobox import GeoBox
 from rasterio.errors import RasterioIOError
 
 import kgvsf
-from kgvsf.outputs.delivery import Delivery
+from kgvsf.data.cube import Window
 from kgvsf.outputs.disk import cannot_write
-from kgvsf.sources.cube import Window
+from kgvsf.outputs.files import Delivery
 from kgvsf.timing import timed
 
 # The draft is written in whole blocks; the copy mixes the blocks of all bands.

@@ -10,7 +10,7 @@ import rasterio
 from odc.geo.geobox import GeoBox
 from rasterio.warp import reproject, transform_bounds
 
-from kgvsf.outputs.delivery import Delivery
+from kgvsf.outputs.files import Delivery
 from kgvsf.outputs.geotiff import RasterSpec, styled
 
 MAX_SIDE, MAX_VALUES = 4096, 50_000_000

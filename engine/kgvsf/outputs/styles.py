@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from kgvsf.bands import REFLECTANCE_SCALE
+from kgvsf.data.bands import REFLECTANCE_SCALE
 from kgvsf.days import Period, iso
 from kgvsf.outputs.templates import render
 

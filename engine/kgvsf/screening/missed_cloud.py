@@ -11,9 +11,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from kgvsf.bands import BLUE, GREEN, NIR, RED, REFLECTANCE_SCALE, SWIR1, SWIR2, Sky
 from kgvsf.batching import in_parallel
-from kgvsf.models.filters import block_sum, box_sum, dilate, masked_mean, repeat_blocks
+from kgvsf.data.bands import BLUE, GREEN, NIR, RED, REFLECTANCE_SCALE, SWIR1, SWIR2, Sky
+from kgvsf.data.filters import block_sum, box_sum, dilate, masked_mean, repeat_blocks
 
 CELL, STRIP_CELLS = 2, 6000
 REACH = 64  # pixels of surroundings that a verdict needs

@@ -9,11 +9,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from kgvsf.bands import BANDS, Sky, slot_of
-from kgvsf.models.series import Series
+from kgvsf.data.bands import BANDS, Sky, slot_of
+from kgvsf.data.cube import Cube, Window, centre_of, padded, tiles
+from kgvsf.data.series import Series
 from kgvsf.screening.missed_cloud import REACH, screen
-from kgvsf.sources.cube import Cube, Window, centre_of, padded, tiles
-from kgvsf.sources.survey import BLOCK, Survey
+from kgvsf.sources.imagery.mask_sample import BLOCK, Survey
 
 MAX_COUNT = 32_767  # above it the sensor was saturated
 # Snow stands in for a day only if it lay on both sides of it, or was seen this recently.

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from kgvsf.atomic import replacing
 from kgvsf.errors import InputError
-from kgvsf.models.weather_encoder import WEATHER_SCALES
+from kgvsf.models.networks.weather_encoder import WEATHER_SCALES
 
 CORPUS_FORMAT = 1
 

@@ -15,12 +15,12 @@ from kgvsf.errors import InputError, ServiceError
 from kgvsf.progress import Progress
 from kgvsf.request import parse_request
 from kgvsf.screening.stack import Stack
-from kgvsf.sources import cropland
-from kgvsf.sources.area import WGS84, Area
-from kgvsf.sources.imagery import Imagery
-from kgvsf.sources.survey import GOOD_SHARE, Survey
-from kgvsf.sources.vectors import read_features
-from kgvsf.sources.weather_services import WeatherService
+from kgvsf.sources.ground import cropland
+from kgvsf.sources.imagery.mask_sample import GOOD_SHARE, Survey
+from kgvsf.sources.imagery.source import Imagery
+from kgvsf.sources.vectors.area import WGS84, Area
+from kgvsf.sources.vectors.features import read_features
+from kgvsf.sources.weather.services import WeatherService
 from kgvsf.training.corpus import Source, write_source
 from kgvsf.training.ingest import site_of
 

@@ -11,16 +11,16 @@ import numpy as np
 import torch
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from kgvsf.bands import BANDS, Sky
+from kgvsf.data.bands import BANDS, Sky
+from kgvsf.data.cube import Cube
+from kgvsf.data.weather import Weather
 from kgvsf.errors import InputError
-from kgvsf.models.weather_encoder import WEATHER_SCALES
+from kgvsf.models.networks.weather_encoder import WEATHER_SCALES
 from kgvsf.progress import Progress
 from kgvsf.screening.missed_cloud import screen_points
 from kgvsf.screening.stack import Stack
-from kgvsf.sources.cube import Cube
-from kgvsf.sources.netcdf_cube import NetcdfCube
-from kgvsf.sources.weather import Weather
-from kgvsf.sources.weather_csv import read_weather_csv
+from kgvsf.sources.imagery.netcdf_cube import NetcdfCube
+from kgvsf.sources.weather.table import read_weather_csv
 from kgvsf.training.corpus import Site, Source, write_source
 from kgvsf.training.minicubes import is_minicube, read_minicube
 

@@ -10,12 +10,12 @@ import netCDF4
 import numpy as np
 import torch
 
-from kgvsf.bands import REFLECTANCE_SCALE, Sky
+from kgvsf.data.bands import REFLECTANCE_SCALE, Sky
+from kgvsf.data.weather import Weather
 from kgvsf.days import day_number
 from kgvsf.errors import InputError
 from kgvsf.netcdf import open_netcdf
 from kgvsf.screening.stack import Stack
-from kgvsf.sources.weather import Weather
 
 _LATITUDE_BANDS = "CDEFGHJKLMNPQRSTUVWX"
 _EOBS = {"rr": "precip_mm", "pp": "pressure_hpa", "tg": "tmean_c", "tn": "tmin_c", "tx": "tmax_c"}

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from kgvsf.device import has_bfloat16
-from kgvsf.models.layers import Network
+from kgvsf.models.networks.layers import Network
 from kgvsf.models.store import save_model
 from kgvsf.progress import Progress
 from kgvsf.training.corpus import Source, read_corpus
@@ -52,7 +52,7 @@ class Run:
 
 @dataclass(frozen=True)
 class Lesson:
-    """What a module of `training.lessons` returns from `lesson(run)`; it also has `BUDGETS`."""
+    """What a module of `training.objectives` returns from `lesson(run)`; it also has `BUDGETS`."""
 
     network: Any
     losses: Callable[[Any, int, np.random.Generator], dict[str, Tensor]]
@@ -78,7 +78,7 @@ def pretrain(
 ) -> None:
     """Under `torchrun`, each process draws batches of its own, and the first one writes."""
     device = join_processes(device)
-    module = import_module(f"kgvsf.training.lessons.{network}")
+    module = import_module(f"kgvsf.training.objectives.{network}")
     budget: Budget = module.BUDGETS[preset]
     run = Run(
         read_corpus(corpus, leave_out),

@@ -9,11 +9,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from kgvsf.bands import REFLECTANCE_SCALE, SWIR1, SWIR2
+from kgvsf.data.bands import REFLECTANCE_SCALE, SWIR1, SWIR2
+from kgvsf.data.series import Pixels, Series
 from kgvsf.days import WEATHER_BEFORE, WEATHER_DAYS
 from kgvsf.errors import InputError
-from kgvsf.models.kgvsf import PATCH, KgvsfConfig
-from kgvsf.models.series import Pixels, Series
+from kgvsf.models.networks.kgvsf import PATCH, KgvsfConfig
 from kgvsf.training.corpus import Site, Source, weighted_sites
 
 DATES, LATER_DATES = 12, 4

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 
 from kgvsf.days import YEAR
-from kgvsf.models import lewm, odds
-from kgvsf.models.logistic import fit_logistic, sigmoid
-from kgvsf.sources.outlook import Outlook
+from kgvsf.models.networks import lewm, odds
+from kgvsf.models.statistics.logistic import fit_logistic, sigmoid
+from kgvsf.sources.weather.as_of import Outlook
 
 # The trees' logit with no weather; climatology's departure from it; what weather changes; LeWM's
 # departure from that; cloud cover; and a constant.

@@ -3,9 +3,9 @@
 import numpy as np
 import torch
 
-from kgvsf.bands import Sky
+from kgvsf.data.bands import Sky
 from kgvsf.screening.stack import Stack
-from kgvsf.sources.survey import Survey
+from kgvsf.sources.imagery.mask_sample import Survey
 
 SCREENED_BLOCKS = 4
 

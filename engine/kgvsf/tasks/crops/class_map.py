@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from kgvsf.data.cube import Window
 from kgvsf.days import iso
 from kgvsf.outputs import styles
-from kgvsf.outputs.delivery import Delivery
+from kgvsf.outputs.files import Delivery
 from kgvsf.outputs.geotiff import RasterSpec, styled
 from kgvsf.outputs.templates import render
-from kgvsf.sources.cover import cover_of
-from kgvsf.sources.cube import Window
+from kgvsf.sources.vectors.cover import cover_of
 from kgvsf.tasks.crops.classifier import Classifier
 from kgvsf.tasks.crops.clusters import Clusters
 from kgvsf.tasks.crops.hectares import pixel_hectares

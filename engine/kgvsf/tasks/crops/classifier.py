@@ -9,7 +9,13 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from kgvsf.backtest import choice
-from kgvsf.models.few_labels import AttentionHead, KernelLearner, KernelModel, Space, chances
+from kgvsf.models.statistics.few_labels import (
+    AttentionHead,
+    KernelLearner,
+    KernelModel,
+    Space,
+    chances,
+)
 from kgvsf.progress import Progress
 from kgvsf.tasks.crops.labels import Labels
 from kgvsf.tasks.crops.season import FAMILIES, Described

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from kgvsf.bands import has_ndvi
+from kgvsf.data.bands import has_ndvi
 from kgvsf.days import date_of
-from kgvsf.models.few_labels import Space
+from kgvsf.models.statistics.few_labels import Space
 from kgvsf.tasks.crops.season import Described, Season, ndvi_course
 
 

@@ -9,24 +9,24 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from kgvsf.bands import GREEN, NIR, RED, SWIR1, SWIR2, Sky
 from kgvsf.batching import in_parallel
+from kgvsf.data.bands import GREEN, NIR, RED, SWIR1, SWIR2, Sky
+from kgvsf.data.cube import CHIP, Window, centre_of, tiles, within
+from kgvsf.data.series import Pixels, Series, log_reflectance
 from kgvsf.days import MAX_DATES, WEATHER_BEFORE, day_number, iso
 from kgvsf.errors import InputError, NoImageryError
-from kgvsf.models import spear
-from kgvsf.models.anchor import krige, quick_course
-from kgvsf.models.image_model import ImageModel, context_at
-from kgvsf.models.series import Pixels, Series, log_reflectance
+from kgvsf.models.networks import spear
+from kgvsf.models.networks.image_model import ImageModel, context_at
+from kgvsf.models.statistics.anchor import krige, quick_course
 from kgvsf.models.store import load_model, model_files
 from kgvsf.outputs.credits import data_credits
 from kgvsf.progress import Progress
 from kgvsf.request import PeriodRequest, Request
 from kgvsf.screening.stack import Stack, surroundings
-from kgvsf.sources.area import pixels_in
-from kgvsf.sources.cube import CHIP, Window, centre_of, tiles, within
-from kgvsf.sources.imagery import Imagery
-from kgvsf.sources.outlook import load_outlook
-from kgvsf.sources.survey import Survey
+from kgvsf.sources.imagery.mask_sample import Survey
+from kgvsf.sources.imagery.source import Imagery
+from kgvsf.sources.vectors.area import pixels_in
+from kgvsf.sources.weather.as_of import load_outlook
 
 FAMILIES = ("spectral", "spear", "kgvsf")
 STEP_DAYS, MAX_STEPS, EMBEDDED_DATES = 10, 40, 6

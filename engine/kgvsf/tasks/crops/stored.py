@@ -10,9 +10,9 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
 from kgvsf.errors import InputError
-from kgvsf.models.few_labels import AttentionHead, KernelModel, Space
-from kgvsf.models.image_model import ImageModel
-from kgvsf.models.spear import SpearNext
+from kgvsf.models.networks.image_model import ImageModel
+from kgvsf.models.networks.spear import SpearNext
+from kgvsf.models.statistics.few_labels import AttentionHead, KernelModel, Space
 from kgvsf.models.store import model_files, model_from_files
 from kgvsf.tasks.crops.classifier import Classifier
 from kgvsf.tasks.crops.season import Season

@@ -7,16 +7,16 @@ from datetime import date
 
 import torch
 
+from kgvsf.data.cube import Cube
 from kgvsf.days import day_number, iso
 from kgvsf.errors import InputError
 from kgvsf.home import adapted_folder
-from kgvsf.models.image_model import ImageModel
+from kgvsf.models.networks.image_model import ImageModel
 from kgvsf.models.store import StoredModel, load_model
 from kgvsf.progress import Progress
 from kgvsf.request import Request
-from kgvsf.sources.cube import Cube
-from kgvsf.sources.imagery import Imagery
-from kgvsf.sources.survey import Survey
+from kgvsf.sources.imagery.mask_sample import Survey
+from kgvsf.sources.imagery.source import Imagery
 
 
 def grid_key(cube: Cube) -> str:

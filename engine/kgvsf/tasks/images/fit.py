@@ -11,19 +11,19 @@ from torch import Tensor
 
 from kgvsf.backtest.images import Backtest, backtest_images
 from kgvsf.backtest.trials import Trials, weather_input
-from kgvsf.bands import REFLECTANCE_SCALE, Sky, ndvi_of, slot_of
-from kgvsf.models import join as joining
-from kgvsf.models.estimator import Estimates, Estimator
-from kgvsf.models.filters import dilate
-from kgvsf.models.image_model import ImageModel
-from kgvsf.models.series import Pixels, Series
+from kgvsf.data.bands import REFLECTANCE_SCALE, Sky, ndvi_of, slot_of
+from kgvsf.data.cube import Window, within
+from kgvsf.data.filters import dilate
+from kgvsf.data.series import Pixels, Series
+from kgvsf.data.weather import Weather
+from kgvsf.models.blend import Estimates, Estimator
+from kgvsf.models.networks.image_model import ImageModel
+from kgvsf.models.statistics import same_day as joining
 from kgvsf.models.store import StoredModel
 from kgvsf.progress import Progress
 from kgvsf.screening.missed_cloud import among_missed_cloud
 from kgvsf.screening.stack import Stack, surroundings
-from kgvsf.sources.cube import Window, within
-from kgvsf.sources.outlook import Outlook
-from kgvsf.sources.weather import Weather
+from kgvsf.sources.weather.as_of import Outlook
 from kgvsf.tasks.images.plan import BACKTEST_BLOCKS, Plan
 
 JOIN_BLOCKS = 10

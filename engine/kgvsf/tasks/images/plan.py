@@ -8,6 +8,7 @@ from importlib import import_module
 
 import numpy as np
 
+from kgvsf.data.cube import Window, centre_of
 from kgvsf.days import (
     MAX_DATES,
     WEATHER_BEFORE,
@@ -20,11 +21,10 @@ from kgvsf.days import (
 from kgvsf.errors import InputError, NoImageryError
 from kgvsf.progress import Progress
 from kgvsf.request import FutureImage, ImageRequest
-from kgvsf.sources.cube import Window, centre_of
-from kgvsf.sources.imagery import Imagery
-from kgvsf.sources.losses import losses_of, without_lost_scenes
-from kgvsf.sources.outlook import ENSEMBLE_YEARS, Outlook, order_outlook
-from kgvsf.sources.survey import GOOD_SHARE, Survey
+from kgvsf.sources.imagery.losses import losses_of, without_lost_scenes
+from kgvsf.sources.imagery.mask_sample import GOOD_SHARE, Survey
+from kgvsf.sources.imagery.source import Imagery
+from kgvsf.sources.weather.as_of import ENSEMBLE_YEARS, Outlook, order_outlook
 from kgvsf.timing import timed
 
 NEAR_DAYS, FAR_DAYS = 75, 400

@@ -13,21 +13,21 @@ from torch import Tensor
 from kgvsf.backtest import choice
 from kgvsf.backtest.images import Backtest, Score, made_up_cloud, with_coverage
 from kgvsf.backtest.trials import Trial
-from kgvsf.bands import BANDS, REFLECTANCE_SCALE
+from kgvsf.data.bands import BANDS, REFLECTANCE_SCALE
+from kgvsf.data.cube import Cube, centre_of
+from kgvsf.data.series import Pixels, Series
+from kgvsf.data.weather import Weather
 from kgvsf.days import date_of
 from kgvsf.errors import InputError
-from kgvsf.models.anchor import NEVER, age_of, baseline, temporal_anchor
-from kgvsf.models.estimator import Blend
+from kgvsf.models.blend import Blend
 from kgvsf.models.holdings import PRITHVI_ADVICE, patches_too_small, prithvi_file
-from kgvsf.models.image_model import ImageModel
-from kgvsf.models.prithvi import Prithvi, from_checkpoint, patch_side, pixel_factor
-from kgvsf.models.series import Pixels, Series
+from kgvsf.models.networks.image_model import ImageModel
+from kgvsf.models.networks.prithvi import Prithvi, from_checkpoint, patch_side, pixel_factor
+from kgvsf.models.statistics.anchor import NEVER, age_of, baseline, temporal_anchor
 from kgvsf.models.store import StoredModel, load_model
 from kgvsf.progress import Progress
 from kgvsf.screening.stack import Stack
-from kgvsf.sources.cube import Cube, centre_of
-from kgvsf.sources.outlook import Outlook
-from kgvsf.sources.weather import Weather
+from kgvsf.sources.weather.as_of import Outlook
 from kgvsf.tasks.images.fit import ImageFit
 from kgvsf.tasks.images.plan import Plan
 

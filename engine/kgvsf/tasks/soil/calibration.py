@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from kgvsf.backtest import choice
-from kgvsf.models import soil
+from kgvsf.models.networks import soil
 from kgvsf.tasks.soil.simulation import Simulation
 
 # From expected error to the half-width of the 90% interval.

@@ -4,7 +4,7 @@ import numpy as np
 
 from kgvsf.days import iso
 from kgvsf.outputs.report import Table
-from kgvsf.sources.probes import Readings
+from kgvsf.sources.ground.probes import Readings
 from kgvsf.tasks.soil.calibration import calibrated
 from kgvsf.tasks.soil.simulation import Simulation
 

@@ -6,12 +6,12 @@ import numpy as np
 import pyproj
 import torch
 
-from kgvsf.bands import Sky
-from kgvsf.models.image_model import ImageModel
+from kgvsf.data.bands import Sky
+from kgvsf.data.cube import Cube, padded
+from kgvsf.data.weather import Weather
+from kgvsf.models.networks.image_model import ImageModel
 from kgvsf.screening.stack import Stack
-from kgvsf.sources.cube import Cube, padded
-from kgvsf.sources.probes import Readings
-from kgvsf.sources.weather import Weather
+from kgvsf.sources.ground.probes import Readings
 from kgvsf.tasks.soil.wetness import Trapezoid
 
 FEWEST_PAIRS, MOST_PROBES = 10, 30

@@ -7,9 +7,9 @@ import torch
 
 from kgvsf.days import YEAR, iso
 from kgvsf.errors import InputError
-from kgvsf.models import soil
-from kgvsf.models.stations import climate_of
-from kgvsf.sources.outlook import Outlook
+from kgvsf.models.networks import soil
+from kgvsf.models.statistics.stations import climate_of
+from kgvsf.sources.weather.as_of import Outlook
 
 MEMBERS = 20
 MEMORY_DAYS = 400  # of shared past that each member of the ensemble is run over

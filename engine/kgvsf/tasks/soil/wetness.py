@@ -7,16 +7,16 @@ from enum import IntEnum
 import numpy as np
 import torch
 
-from kgvsf.bands import GREEN, NIR, RED, REFLECTANCE_SCALE, SWIR2, Sky
+from kgvsf.data.bands import GREEN, NIR, RED, REFLECTANCE_SCALE, SWIR2, Sky
+from kgvsf.data.cube import CHIP, Cube, padded, tiles, within
 from kgvsf.days import iso
 from kgvsf.outputs import styles
-from kgvsf.outputs.delivery import Delivery
+from kgvsf.outputs.files import Delivery
 from kgvsf.outputs.geotiff import RasterSpec, styled
 from kgvsf.progress import Progress
 from kgvsf.screening.missed_cloud import REACH
 from kgvsf.screening.stack import Stack
-from kgvsf.sources.area import Area, pixels_in
-from kgvsf.sources.cube import CHIP, Cube, padded, tiles, within
+from kgvsf.sources.vectors.area import Area, pixels_in
 
 DENSE_NDVI, STALE_DAYS, RECENT_DATES = 0.7, 10, 10
 

@@ -1,0 +1,1 @@
+"""The trained networks, a file for each paper or part."""

@@ -1,0 +1,1 @@
+"""What was measured on the ground: probes, SMAP and the Cropland Data Layer."""

@@ -1,0 +1,1 @@
+"""Images from catalogues, folders of scenes and cubes."""

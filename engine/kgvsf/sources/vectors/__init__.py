@@ -1,0 +1,1 @@
+"""Areas and features, and the pixels that they cover."""

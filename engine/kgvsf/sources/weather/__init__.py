@@ -1,0 +1,1 @@
+"""Daily weather from the services or a user's table."""

@@ -1,0 +1,105 @@
+"""The weather that a job may use: what was known on its `as_of`, and past years beyond that."""
+
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from kgvsf.data.weather import Weather
+from kgvsf.days import Period, day_number, today, years_before
+from kgvsf.errors import ServiceError
+from kgvsf.progress import Progress
+from kgvsf.request import Request
+from kgvsf.sources.weather.services import FORECAST_DAYS, WeatherService
+from kgvsf.sources.weather.table import read_weather_csv
+from kgvsf.timing import timed
+
+ENSEMBLE_YEARS = 5
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """`known` reaches past `as_of` only with a service's forecast or a user's own rows."""
+
+    known: Weather
+    as_of: int
+    origin: str  # none, file, cube or service
+
+    @property
+    def lead(self) -> int:
+        """Days of weather that are given beyond `as_of`."""
+        return max(0, self.known.last_day - self.as_of) if self.known else 0
+
+    def rewound(self, as_of: int) -> Self:
+        """For a backtest: the same lead from an earlier day, observed weather standing in."""
+        return replace(
+            self, known=self.known.until(min(as_of + self.lead, self.as_of)), as_of=as_of
+        )
+
+    def members(self, day: int, most: int = ENSEMBLE_YEARS) -> list[Weather]:
+        """The known weather, carried on to `day` by each past year that covers the gap."""
+        first_unknown = max(self.known.last_day, self.as_of) + 1
+        members = []
+        for years in range(1, most + 1 if first_unknown <= day else 0):
+            past = self.known.until(self.as_of).shifted(day - years_before(day, years))
+            past = past.between(first_unknown, day)
+            if past and np.isfinite(list(past.columns.values())).any(0).sum() > 0.8 * (
+                day - first_unknown
+            ):
+                members.append(self.known.filled_from(past))
+        return members or [self.known]
+
+
+def order_outlook(
+    request: Request,
+    own: Weather | None,
+    place: tuple[float, float],
+    period: Period,
+    progress: Progress,
+) -> Future[Outlook]:
+    """`load_outlook` in the background. What is wrong with a user's file is raised at once."""
+    pool = ThreadPoolExecutor(1)
+    ordered = pool.submit(load_outlook, request, own, place, period, progress)
+    pool.shutdown(wait=False)
+    if request.weather not in ("auto", "power"):
+        ordered.result()
+    return ordered
+
+
+@timed("weather")
+def load_outlook(
+    request: Request,
+    own: Weather | None,
+    place: tuple[float, float],
+    period: Period,
+    progress: Progress,
+    *,
+    for_soil: bool = False,
+) -> Outlook:
+    """`own` is the cube's weather. Only soil moisture cannot go on if the services fail."""
+    as_of, (first, last) = day_number(request.as_of), period
+    if request.weather == "none":
+        return Outlook(Weather(), as_of, "none")
+    if request.weather not in ("auto", "power"):
+        path = Path(request.weather).expanduser()
+        weather = read_weather_csv(path, progress)
+        if not weather.between(first, last):
+            progress.warn(f"{path.name} has no weather for the dates of this job.")
+        return Outlook(weather, as_of, "file")
+    if own and request.weather == "auto":
+        return Outlook(own.until(as_of), as_of, "cube")
+    # No forecast of a past day survives, and the weather that followed it must not be used.
+    reach = as_of + FORECAST_DAYS if request.as_of >= today() else as_of
+    try:
+        service = WeatherService(
+            *place, progress, for_soil=for_soil, power_first=request.weather == "power"
+        )
+        weather = service.weather(first, min(last, reach))
+    except ServiceError as error:
+        if for_soil:
+            raise
+        progress.warn(f"Going on without weather. {error}")
+        return Outlook(Weather(), as_of, "none")
+    return Outlook(weather, as_of, "service")

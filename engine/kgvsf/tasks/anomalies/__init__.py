@@ -1,0 +1,1 @@
+"""Anomalies: the acquisitions that fit the others worst."""
