@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from kgvsf.data.series import Pixels
-from kgvsf.days import WEATHER_DAYS
+from kgvsf.data.weather import WEATHER_DAYS
 from kgvsf.models.blend import Estimator
 from kgvsf.models.networks.image_model import ImageModel, context_at
 from kgvsf.models.statistics.anchor import temporal_anchor

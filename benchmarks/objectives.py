@@ -16,8 +16,7 @@ from sklearn.metrics import f1_score
 
 from kgvsf.data.bands import BANDS, REFLECTANCE_SCALE
 from kgvsf.data.series import Series
-from kgvsf.data.weather import Weather
-from kgvsf.days import WEATHER_BEFORE
+from kgvsf.data.weather import WEATHER_BEFORE, Weather
 from kgvsf.models.networks.image_model import ImageModel
 from kgvsf.models.networks.kgvsf import PRESETS, masked_mse, to_patches
 from kgvsf.models.store import load_model

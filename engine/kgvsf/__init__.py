@@ -6,8 +6,8 @@ from typing import Any
 from kgvsf.errors import CancelledError, InputError, KgvsfError, NoImageryError, ServiceError
 from kgvsf.progress import Progress
 from kgvsf.runtime import runtime_explained
+from kgvsf.version import __version__
 
-__version__ = "0.1.0"
 __all__ = [
     "CancelledError",
     "InputError",
@@ -15,6 +15,7 @@ __all__ = [
     "NoImageryError",
     "Progress",
     "ServiceError",
+    "__version__",
     "run",
 ]
 

@@ -4,9 +4,6 @@ from datetime import UTC, date, datetime, timedelta
 
 Period = tuple[int, int]  # first and last day
 YEAR = 365.25
-MAX_DATES = 48  # in one estimate: a pixel's pattern of usable dates must fit an integer
-# The weather that goes with a target day starts this many days before it.
-WEATHER_BEFORE, WEATHER_DAYS = 190, 220
 _EPOCH = date(1970, 1, 1)
 
 

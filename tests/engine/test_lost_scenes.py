@@ -8,7 +8,7 @@ from rasterio.io import MemoryFile
 
 from kgvsf import Progress, ServiceError
 from kgvsf.data.bands import BANDS
-from kgvsf.data.cube import tiles
+from kgvsf.data.windows import tiles
 from kgvsf.days import day_number, iso
 from kgvsf.request import parse_request
 from kgvsf.sources.imagery.losses import without_lost_scenes

@@ -10,10 +10,10 @@ import torch
 from kgvsf import InputError, Progress, run
 from kgvsf.cli import main
 from kgvsf.home import adapted_folder
+from kgvsf.models.prithvi_fill import load_prithvi
 from kgvsf.models.store import SHIPPED
 from kgvsf.sources.imagery.netcdf_cube import NetcdfCube
 from kgvsf.tasks.images.adapted import grid_key
-from kgvsf.tasks.images.prithvi_fill import load_prithvi
 from tests.support import landscape
 from tests.support.files import box_of, facts, layer
 from tests.support.prithvi import save_checkpoint

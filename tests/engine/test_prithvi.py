@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from kgvsf import InputError
-from kgvsf.tasks.images.prithvi_fill import load_prithvi
+from kgvsf.models.prithvi_fill import load_prithvi
 from kgvsf.training.gap_filling import cloud_shapes, draw_triple
 from tests.support import landscape
 from tests.support.files import facts, pixels

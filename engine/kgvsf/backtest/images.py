@@ -11,11 +11,11 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from kgvsf.backtest import choice
-from kgvsf.backtest.trials import Trial, weather_input
+from kgvsf.backtest.trials import Trial
 from kgvsf.batching import in_parallel
 from kgvsf.data.series import Pixels
 from kgvsf.models.blend import Blend, Estimates, Estimator
-from kgvsf.models.networks.image_model import ImageModel
+from kgvsf.models.networks.image_model import ImageModel, weather_input
 from kgvsf.models.statistics.anchor import baseline
 from kgvsf.models.statistics.same_day import Target, fit_join
 from kgvsf.progress import Progress

@@ -9,9 +9,6 @@ from torch import Tensor
 from kgvsf.batching import in_parallel
 from kgvsf.data.bands import REFLECTANCE_SCALE, Sky
 from kgvsf.data.series import Series
-from kgvsf.data.weather import Weather
-from kgvsf.days import WEATHER_BEFORE, WEATHER_DAYS
-from kgvsf.models.networks.kgvsf import KgvsfConfig
 from kgvsf.screening.stack import Stack
 from kgvsf.sources.weather.as_of import Outlook
 
@@ -99,8 +96,3 @@ class Trials:
             int(s.min()) if len(s) else None for s in (-offset[offset < 0], offset[offset > 0])
         )
         return Gap(before, after, lead)
-
-
-def weather_input(weather: Weather, config: KgvsfConfig, day: int, device: torch.device) -> Tensor:
-    table = weather.table(config.weather, day - WEATHER_BEFORE, WEATHER_DAYS)
-    return torch.from_numpy(table).to(device)

@@ -8,11 +8,11 @@ import torch
 
 from kgvsf.backtest.choice import MIN_TRIALS
 from kgvsf.backtest.images import SCORED_PIXELS
-from kgvsf.backtest.trials import Trial, weather_input
+from kgvsf.backtest.trials import Trial
 from kgvsf.data.series import Pixels
 from kgvsf.data.weather import Weather
 from kgvsf.models.blend import Estimator
-from kgvsf.models.networks.image_model import ImageModel
+from kgvsf.models.networks.image_model import ImageModel, weather_input
 
 LEAST_GAIN = 0.01
 

@@ -7,6 +7,9 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+# The weather that goes with a target day starts this many days before it.
+WEATHER_BEFORE, WEATHER_DAYS = 190, 220
+
 # The physically possible range of each variable.
 VARIABLES = {
     "tmin_c": (-90.0, 60.0),

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
-from kgvsf.data.cube import Window
+from kgvsf.data.windows import Window
 from kgvsf.errors import InputError, ServiceError
 from kgvsf.outputs.files import Delivery
 from kgvsf.progress import Progress

@@ -21,8 +21,8 @@ from kgvsf.outputs.files import Delivery
 from kgvsf.outputs.overview import write_overview
 from kgvsf.progress import Progress
 from kgvsf.request import Request
-from kgvsf.sources.tables import listing
 from kgvsf.sources.vectors.features import Features
+from kgvsf.wording import listing
 
 MOST_WARNINGS = 20  # of the groups, that are passed on
 RunTask = Callable[[Request, Delivery, Progress], None]

@@ -9,7 +9,6 @@ from collections.abc import Collection, Iterator
 from datetime import date
 from pathlib import Path
 
-import kgvsf
 from kgvsf.atomic import replacing
 from kgvsf.errors import InputError
 from kgvsf.home import adapted_folder
@@ -19,6 +18,7 @@ from kgvsf.outputs.naming import OutputName, derived_endings
 from kgvsf.outputs.publishing import withdraw
 from kgvsf.progress import Progress
 from kgvsf.request import Request
+from kgvsf.version import __version__
 
 # A morning's retry goes on from the night's run, but the next night's run wants fresh results.
 SAME_RUN_HOURS = 20
@@ -121,7 +121,7 @@ def _identity(request: Request) -> str:
         status = file.stat()
         # A copy can keep a file's size and time of writing, but not its time of change.
         stamps.append((str(file), status.st_size, status.st_mtime_ns, status.st_ctime_ns))
-    return short_key(json.dumps([kgvsf.__version__, fields, stamps]).encode())
+    return short_key(json.dumps([__version__, fields, stamps]).encode())
 
 
 def _files_within(inputs: list[Path], request: Request) -> Iterator[Path]:

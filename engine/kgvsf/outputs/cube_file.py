@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 from odc.geo.geobox import GeoBox
 
 from kgvsf.data.bands import Sky
-from kgvsf.data.cube import Acquisition, Window
+from kgvsf.data.cube import Acquisition
+from kgvsf.data.cube_format import CUBE_FORMAT, DIMENSIONS
 from kgvsf.data.weather import Weather
+from kgvsf.data.windows import Window
 from kgvsf.errors import KgvsfError
 from kgvsf.netcdf import open_netcdf
-from kgvsf.sources.imagery.netcdf_cube import CUBE_FORMAT, DIMENSIONS
 from kgvsf.timing import timed
 
 CHUNK = 256

@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 from odc.geo.geobox import GeoBox
 from rasterio.errors import RasterioIOError
 
-import kgvsf
-from kgvsf.data.cube import Window
+from kgvsf.data.windows import Window
 from kgvsf.outputs.disk import cannot_write
 from kgvsf.outputs.files import Delivery
 from kgvsf.timing import timed
+from kgvsf.version import __version__
 
 # The draft is written in whole blocks; the copy mixes the blocks of all bands.
 DRAFT_CACHE_BYTES, COPY_CACHE_BYTES = 2**20, 2**27
@@ -59,7 +59,7 @@ def geotiff(path: Path, grid: GeoBox, spec: RasterSpec) -> Iterator[RasterWriter
         ) as dataset:  # fmt: skip
             dataset.descriptions = tuple(spec.names)
             dataset.scales = tuple(spec.scales or [1.0] * len(spec.names))
-            dataset.update_tags(**{**spec.tags, "KGVSF": kgvsf.__version__})
+            dataset.update_tags(**{**spec.tags, "KGVSF": __version__})
             yield (writer := RasterWriter(dataset))
         _optimise(draft, path, spec)
         if _checksum_on_disk(path) != writer.checksum:  # GDAL does not report every failed write

@@ -2,17 +2,17 @@
 
 from typing import Any
 
-import kgvsf
 from kgvsf.logs import without_secrets
 from kgvsf.outputs.digests import value_digest
 from kgvsf.request import Request
+from kgvsf.version import __version__
 
 
 def request_record(request: Request) -> dict[str, Any]:
     """It holds no login and no attribute of the user's layers."""
     fields = request.model_dump(mode="json", exclude_none=True)
     public = {name: _public(value) for name, value in fields.items()}
-    return {"engine": kgvsf.__version__, "request": {"task": request.task, **public}}
+    return {"engine": __version__, "request": {"task": request.task, **public}}
 
 
 def _public(value: Any) -> Any:

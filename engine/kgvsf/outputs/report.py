@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-import kgvsf
 from kgvsf.outputs.chart import Chart
 from kgvsf.outputs.templates import render
+from kgvsf.version import __version__
 
 
 @dataclass(frozen=True)
@@ -45,4 +45,4 @@ class Report:
     credits: Sequence[str] = field(default_factory=tuple)
 
     def html(self) -> str:
-        return render("report.html", report=self, version=kgvsf.__version__)
+        return render("report.html", report=self, version=__version__)

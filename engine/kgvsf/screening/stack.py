@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from kgvsf.data.bands import BANDS, Sky, slot_of
-from kgvsf.data.cube import Cube, Window, centre_of, padded, tiles
+from kgvsf.data.cube import Cube, centre_of
 from kgvsf.data.series import Series
+from kgvsf.data.windows import Window, padded, tiles
 from kgvsf.screening.missed_cloud import REACH, screen
 from kgvsf.sources.imagery.mask_sample import BLOCK, Survey
 

@@ -14,6 +14,7 @@ from dateutil import parser
 
 from kgvsf.days import date_of, day_number, iso
 from kgvsf.errors import InputError
+from kgvsf.wording import listing
 
 MAX_BYTES = 100_000_000
 FIRST_YEAR, LAST_YEAR = 1850, 2100  # of station records and of climate projections
@@ -76,12 +77,6 @@ def numbers_or_days(
         _days(where, given) if is_date else [_number(where, "the value", *cell) for cell in given]
     )
     return result, is_date
-
-
-def listing(items: Sequence[object], most: int = 5) -> str:
-    """The first few items, for a message."""
-    more = f" and {len(items) - most} more" if len(items) > most else ""
-    return ", ".join(map(str, items[:most])) + more
 
 
 def _text(path: Path) -> str:

@@ -15,9 +15,9 @@ from urllib.parse import urlsplit
 import requests
 from requests.adapters import HTTPAdapter
 
-import kgvsf
 from kgvsf.errors import InputError, ServiceError
 from kgvsf.progress import Progress
+from kgvsf.version import __version__
 
 TIMEOUTS = (6, 15)  # seconds to connect, and of silence
 GIVE_UP_SECONDS = 20
@@ -147,7 +147,7 @@ def _session() -> requests.Session:
     if not hasattr(_local, "session"):
         _local.session = requests.Session()
         _local.session.mount("https://", _SystemTrust())
-        _local.session.headers["User-Agent"] = f"kgvsf/{kgvsf.__version__}"
+        _local.session.headers["User-Agent"] = f"kgvsf/{__version__}"
     session: requests.Session = _local.session
     return session
 

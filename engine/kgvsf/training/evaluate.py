@@ -12,17 +12,18 @@ import torch
 from torch import Tensor
 
 from kgvsf.backtest.images import SHIPPED_BLEND
-from kgvsf.backtest.trials import Gap, Trial, Trials, weather_input
+from kgvsf.backtest.trials import Gap, Trial, Trials
 from kgvsf.data.bands import NIR, RED, REFLECTANCE_SCALE, Sky
+from kgvsf.data.cube import MAX_DATES
 from kgvsf.data.filters import masked_mean
 from kgvsf.data.series import Pixels
 from kgvsf.data.weather import Weather
-from kgvsf.days import MAX_DATES
 from kgvsf.errors import NoImageryError
 from kgvsf.models.blend import Blend, Estimator
 from kgvsf.models.holdings import require_any
 from kgvsf.models.networks.cgan import Cgan
-from kgvsf.models.networks.image_model import ImageModel
+from kgvsf.models.networks.image_model import ImageModel, weather_input
+from kgvsf.models.prithvi_fill import PrithviFiller, load_prithvi, neighbours
 from kgvsf.models.statistics.anchor import age_of, baseline
 from kgvsf.models.statistics.same_day import Target, fit_join
 from kgvsf.models.store import load_model
@@ -31,7 +32,6 @@ from kgvsf.screening.stack import Stack
 from kgvsf.sources.imagery.mask_sample import GOOD_SHARE, Survey
 from kgvsf.sources.imagery.netcdf_cube import NetcdfCube
 from kgvsf.sources.weather.as_of import Outlook
-from kgvsf.tasks.images.prithvi_fill import PrithviFiller, load_prithvi, neighbours
 from kgvsf.training.corpus import read_corpus, weighted_sites
 from kgvsf.training.gap_filling import TOO_LITTLE, clean_dates, cloud_shapes, draw_triple, fitted
 from kgvsf.training.loop import Schedule, Trainer

@@ -10,7 +10,8 @@ import numpy as np
 import shapely
 import torch
 
-from kgvsf.days import WEATHER_BEFORE, day_number
+from kgvsf.data.weather import WEATHER_BEFORE
+from kgvsf.days import day_number
 from kgvsf.errors import InputError, ServiceError
 from kgvsf.progress import Progress
 from kgvsf.request import parse_request

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from kgvsf.data.bands import REFLECTANCE_SCALE, SWIR1, SWIR2
 from kgvsf.data.series import Pixels, Series
-from kgvsf.days import WEATHER_BEFORE, WEATHER_DAYS
+from kgvsf.data.weather import WEATHER_BEFORE, WEATHER_DAYS
 from kgvsf.errors import InputError
 from kgvsf.models.networks.kgvsf import PATCH, KgvsfConfig
 from kgvsf.training.corpus import Site, Source, weighted_sites

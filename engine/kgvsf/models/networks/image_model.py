@@ -11,8 +11,7 @@ from torch import Tensor, nn
 from kgvsf.batching import CPU_PIXELS, in_parallel
 from kgvsf.data.bands import REFLECTANCE_SCALE
 from kgvsf.data.series import Pixels, Series
-from kgvsf.data.weather import Weather
-from kgvsf.days import WEATHER_BEFORE
+from kgvsf.data.weather import WEATHER_BEFORE, WEATHER_DAYS, Weather
 from kgvsf.models.networks.anchored_head import AnchoredHead
 from kgvsf.models.networks.kgvsf import PATCH, Kgvsf, KgvsfConfig, in_patches, patch_values
 from kgvsf.models.networks.layers import Network
@@ -145,3 +144,8 @@ def context_at(context: Tensor, pixels: Pixels) -> Tensor:
         return torch.lerp(grid[pixels.item, row, left], grid[pixels.item, row, right], across)
 
     return torch.lerp(along(top), along(bottom), down)
+
+
+def weather_input(weather: Weather, config: KgvsfConfig, day: int, device: torch.device) -> Tensor:
+    table = weather.table(config.weather, day - WEATHER_BEFORE, WEATHER_DAYS)
+    return torch.from_numpy(table).to(device)

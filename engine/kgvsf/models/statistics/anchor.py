@@ -6,8 +6,9 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from kgvsf.data.cube import MAX_DATES
 from kgvsf.data.series import Pixels
-from kgvsf.days import MAX_DATES, YEAR
+from kgvsf.days import YEAR
 from kgvsf.device import distinct
 
 Kernel = Callable[[Tensor], Tensor]

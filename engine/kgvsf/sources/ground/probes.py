@@ -10,8 +10,9 @@ import shapely
 
 from kgvsf.errors import InputError
 from kgvsf.progress import Progress
-from kgvsf.sources.tables import DatedTable, listing, numbers_or_days, read_dated_table
+from kgvsf.sources.tables import DatedTable, numbers_or_days, read_dated_table
 from kgvsf.sources.vectors.features import read_features
+from kgvsf.wording import listing
 
 WETTEST = 0.85  # m3/m3, which only peat reaches
 FAR_KM = 10

@@ -11,7 +11,7 @@ import rasterio
 from numpy.typing import NDArray
 from rasterio.errors import RasterioError
 
-from kgvsf.data.cube import Window
+from kgvsf.data.windows import Window
 from kgvsf.errors import InputError
 from kgvsf.sources.imagery.raster import Layout, Raster, plain_layout
 

@@ -9,7 +9,8 @@ import shapely
 from numpy.typing import NDArray
 
 from kgvsf.data.bands import Sky
-from kgvsf.data.cube import Cube, Window, tiles, window_shape
+from kgvsf.data.cube import Cube
+from kgvsf.data.windows import Window, tiles, window_shape
 from kgvsf.days import iso
 from kgvsf.errors import NoImageryError
 from kgvsf.sources.vectors.area import Area, pixels_in

@@ -14,15 +14,14 @@ from numpy.typing import NDArray
 from odc.geo.geobox import GeoBox
 
 from kgvsf.data.bands import BANDS, Sky, sky_from_scl
-from kgvsf.data.cube import Acquisition, Cube, Window, window_shape
+from kgvsf.data.cube import Acquisition, Cube
+from kgvsf.data.cube_format import CUBE_FORMAT, DIMENSIONS
 from kgvsf.data.weather import VARIABLES, Weather
+from kgvsf.data.windows import Window, window_shape
 from kgvsf.days import day_number
 from kgvsf.errors import InputError
 from kgvsf.netcdf import open_netcdf
 from kgvsf.timing import timed
-
-CUBE_FORMAT = 1
-DIMENSIONS = ("time", "y", "x")
 
 
 class NetcdfCube(Cube):

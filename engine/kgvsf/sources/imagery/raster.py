@@ -8,7 +8,7 @@ import numpy as np
 from affine import Affine
 from numpy.typing import NDArray
 
-from kgvsf.data.cube import Window, window_shape
+from kgvsf.data.windows import Window, window_shape
 
 GDAL_BLOCK = 512
 

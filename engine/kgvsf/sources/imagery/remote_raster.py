@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 from rasterio.errors import RasterioError
 from rasterio.io import MemoryFile
 
-from kgvsf.data.cube import Window, window_shape
+from kgvsf.data.windows import Window, window_shape
 from kgvsf.progress import Progress
 from kgvsf.sources.cache import Cache
 from kgvsf.sources.imagery.raster import GDAL_BLOCK, Layout, Raster, plain_layout

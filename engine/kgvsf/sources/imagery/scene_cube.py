@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from odc.geo.geobox import GeoBox
 
 from kgvsf.data.bands import Sky, sky_from_scl
-from kgvsf.data.cube import CHIP, Cube, Window, window_shape
+from kgvsf.data.cube import Cube
+from kgvsf.data.windows import CHIP, Window, window_shape
 from kgvsf.errors import AccessError, FileChangedError, SceneLostError, ServiceError
 from kgvsf.progress import Progress
 from kgvsf.sources.imagery.raster import Raster

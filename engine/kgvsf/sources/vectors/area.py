@@ -12,7 +12,7 @@ from affine import Affine
 from numpy.typing import NDArray
 from odc.geo.geobox import GeoBox
 
-from kgvsf.data.cube import Window, window_shape
+from kgvsf.data.windows import Window, window_shape
 from kgvsf.errors import InputError
 from kgvsf.sources.vectors.features import named_crs, read_features
 from kgvsf.sources.vectors.projecting import projected

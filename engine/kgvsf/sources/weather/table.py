@@ -9,8 +9,9 @@ from kgvsf.data.weather import VARIABLES, Weather
 from kgvsf.days import iso
 from kgvsf.errors import InputError
 from kgvsf.progress import Progress
-from kgvsf.sources.tables import DatedTable, listing, read_dated_table
+from kgvsf.sources.tables import DatedTable, read_dated_table
 from kgvsf.sources.weather.services import OPEN_METEO_NAMES, POWER_NAMES, SPEED_UNITS
+from kgvsf.wording import listing
 
 _THEIRS = {name.lower(): ours for name, ours in (OPEN_METEO_NAMES | POWER_NAMES).items()}
 _THEIRS["wind_speed_10m_mean"] = "wind_speed_ms", 1.0

@@ -6,9 +6,10 @@ import numpy as np
 import torch
 
 from kgvsf.data.bands import BLUE, REFLECTANCE_SCALE, Sky
-from kgvsf.data.cube import CHIP, Cube, Window, centre_of, padded, tiles, within
+from kgvsf.data.cube import Cube, centre_of
 from kgvsf.data.filters import masked_mean
 from kgvsf.data.series import Pixels, log_reflectance
+from kgvsf.data.windows import CHIP, Window, padded, tiles, within
 from kgvsf.days import day_number, iso
 from kgvsf.device import choose_device
 from kgvsf.errors import InputError, NoImageryError

@@ -5,7 +5,8 @@ from functools import partial
 import numpy as np
 
 from kgvsf.data.bands import Sky
-from kgvsf.data.cube import centre_of, tiles, window_shape
+from kgvsf.data.cube import centre_of
+from kgvsf.data.windows import tiles, window_shape
 from kgvsf.days import day_number, iso
 from kgvsf.outputs.credits import data_credits
 from kgvsf.outputs.cube_file import cube_file

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from kgvsf.data.bands import Sky
-from kgvsf.data.cube import CHIP, Cube, centre_of, tiles
+from kgvsf.data.cube import Cube, centre_of
+from kgvsf.data.windows import CHIP, tiles
 from kgvsf.days import iso
 from kgvsf.outputs import styles
 from kgvsf.outputs.chart import Chart, Marks

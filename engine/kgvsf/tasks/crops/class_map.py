@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from kgvsf.data.cube import Window
+from kgvsf.data.windows import Window
 from kgvsf.days import iso
 from kgvsf.outputs import styles
 from kgvsf.outputs.files import Delivery

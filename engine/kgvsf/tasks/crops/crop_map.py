@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from kgvsf.data.bands import slot_of
-from kgvsf.data.cube import Window
+from kgvsf.data.windows import Window
 from kgvsf.days import YEAR, date_of, day_number, iso, years_before
 from kgvsf.device import choose_device
 from kgvsf.errors import InputError

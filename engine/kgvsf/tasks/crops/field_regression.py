@@ -7,7 +7,7 @@ from rasterio.features import rasterize
 from torch import Tensor
 
 from kgvsf.backtest import choice
-from kgvsf.data.cube import CHIP, tiles
+from kgvsf.data.windows import CHIP, tiles
 from kgvsf.days import iso
 from kgvsf.device import choose_device
 from kgvsf.errors import InputError
@@ -21,11 +21,12 @@ from kgvsf.outputs.vector_file import with_results, write_features
 from kgvsf.progress import Progress
 from kgvsf.request import FieldRegression
 from kgvsf.sources.imagery.source import Imagery
-from kgvsf.sources.tables import listing, numbers_or_days
+from kgvsf.sources.tables import numbers_or_days
 from kgvsf.sources.vectors.attributes import Column
 from kgvsf.sources.vectors.features import Features, read_features
 from kgvsf.sources.vectors.parcel_pixels import core_pixels, in_pixel_units
 from kgvsf.tasks.crops.season import Season, open_season
+from kgvsf.wording import listing
 
 FEWEST_RECORDS, PIXELS_A_PARCEL, FOLDS = 10, 20, 10
 PENALTIES = (0.003, 0.03, 0.3, 3.0)

@@ -11,13 +11,13 @@ import rasterio
 from odc.geo.geobox import GeoBox
 from rasterio.vrt import WarpedVRT
 
-from kgvsf.data.cube import CHIP, tiles
+from kgvsf.data.windows import CHIP, tiles
 from kgvsf.errors import InputError
 from kgvsf.progress import Progress
-from kgvsf.sources.tables import listing
 from kgvsf.sources.vectors.area import Area, pixels_in
 from kgvsf.sources.vectors.features import Features, read_features
 from kgvsf.sources.vectors.parcel_pixels import core_pixels, in_pixel_units
+from kgvsf.wording import listing
 
 PIXELS_A_FIELD, PIXELS_A_CLASS, MAX_CLASSES = 12, 400, 60
 POINT_BLOCK, RASTER_BLOCK = 8, 24  # pixels; labels in one block are never split between folds

@@ -15,7 +15,6 @@ from kgvsf.outputs.reading import thumbnail, values_at
 from kgvsf.outputs.report import Picture, Table
 from kgvsf.outputs.vector_file import write_features
 from kgvsf.progress import Progress
-from kgvsf.sources.tables import listing
 from kgvsf.sources.vectors.cover import are_inside, centres_of, points_inside
 from kgvsf.sources.vectors.features import Features
 from kgvsf.sources.vectors.parcel_pixels import core_pixels, in_pixel_units
@@ -24,6 +23,7 @@ from kgvsf.tasks.crops.classifier import Classifier, Validation
 from kgvsf.tasks.crops.hectares import adjusted_areas, allocate
 from kgvsf.tasks.crops.labels import class_name
 from kgvsf.tasks.crops.season import Described, Season, ndvi_course
+from kgvsf.wording import listing
 
 SUGGESTIONS = 20
 _METHODS = {

@@ -11,9 +11,11 @@ from torch import Tensor
 
 from kgvsf.batching import in_parallel
 from kgvsf.data.bands import GREEN, NIR, RED, SWIR1, SWIR2, Sky
-from kgvsf.data.cube import CHIP, Window, centre_of, tiles, within
+from kgvsf.data.cube import MAX_DATES, centre_of
 from kgvsf.data.series import Pixels, Series, log_reflectance
-from kgvsf.days import MAX_DATES, WEATHER_BEFORE, day_number, iso
+from kgvsf.data.weather import WEATHER_BEFORE
+from kgvsf.data.windows import CHIP, Window, tiles, within
+from kgvsf.days import day_number, iso
 from kgvsf.errors import InputError, NoImageryError
 from kgvsf.models.networks import spear
 from kgvsf.models.networks.image_model import ImageModel, context_at

@@ -9,14 +9,17 @@ from torch import Tensor
 
 from kgvsf.backtest.choice import MIN_TRIALS
 from kgvsf.backtest.images import Score, backtest_images
+from kgvsf.backtest.prithvi import backtest_prithvi
 from kgvsf.backtest.trials import Gap, Trials
-from kgvsf.data.cube import Cube, centre_of
-from kgvsf.days import MAX_DATES, WEATHER_BEFORE, day_number, iso, years_before
+from kgvsf.data.cube import MAX_DATES, Cube, centre_of
+from kgvsf.data.weather import WEATHER_BEFORE
+from kgvsf.days import day_number, iso, years_before
 from kgvsf.device import choose_device
 from kgvsf.errors import NoImageryError
 from kgvsf.home import adapted_folder
 from kgvsf.models.networks.image_model import ImageModel
 from kgvsf.models.networks.prithvi import SIDE, Prithvi
+from kgvsf.models.prithvi_fill import PrithviFiller, load_prithvi
 from kgvsf.models.store import StoredModel, load_model, model_files, save_model
 from kgvsf.outputs.credits import data_credits
 from kgvsf.outputs.files import Delivery
@@ -29,7 +32,6 @@ from kgvsf.sources.imagery.source import Imagery
 from kgvsf.sources.weather.as_of import Outlook, load_outlook
 from kgvsf.tasks.images.adapted import choose_model, fingerprint, grid_key
 from kgvsf.tasks.images.plan import BACKTEST_BLOCKS
-from kgvsf.tasks.images.prithvi_fill import PrithviFiller, backtest_prithvi, load_prithvi
 from kgvsf.tasks.images.report import mean_scores, score_table
 from kgvsf.training.corpus import Site, Source
 from kgvsf.training.gap_filling import cloud_shapes, draw_triple

@@ -10,14 +10,14 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from kgvsf.backtest.images import Backtest, backtest_images
-from kgvsf.backtest.trials import Trials, weather_input
+from kgvsf.backtest.trials import Trials
 from kgvsf.data.bands import REFLECTANCE_SCALE, Sky, ndvi_of, slot_of
-from kgvsf.data.cube import Window, within
 from kgvsf.data.filters import dilate
 from kgvsf.data.series import Pixels, Series
 from kgvsf.data.weather import Weather
+from kgvsf.data.windows import Window, within
 from kgvsf.models.blend import Estimates, Estimator
-from kgvsf.models.networks.image_model import ImageModel
+from kgvsf.models.networks.image_model import ImageModel, weather_input
 from kgvsf.models.statistics import same_day as joining
 from kgvsf.models.store import StoredModel
 from kgvsf.progress import Progress

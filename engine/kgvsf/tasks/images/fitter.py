@@ -4,6 +4,7 @@ from kgvsf.days import day_number
 from kgvsf.device import choose_device
 from kgvsf.errors import InputError
 from kgvsf.models.networks.image_model import ImageModel
+from kgvsf.models.prithvi_fill import load_prithvi
 from kgvsf.models.store import load_model
 from kgvsf.progress import Progress
 from kgvsf.request import ImageRequest
@@ -12,7 +13,7 @@ from kgvsf.sources.weather.as_of import Outlook
 from kgvsf.tasks.images.adapted import choose_model
 from kgvsf.tasks.images.fit import ImageFit
 from kgvsf.tasks.images.plan import Plan
-from kgvsf.tasks.images.prithvi_fill import PrithviFit, load_prithvi
+from kgvsf.tasks.images.prithvi_fill import PrithviFit
 
 
 class Fitter:

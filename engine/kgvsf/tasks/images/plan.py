@@ -8,16 +8,10 @@ from importlib import import_module
 
 import numpy as np
 
-from kgvsf.data.cube import Window, centre_of
-from kgvsf.days import (
-    MAX_DATES,
-    WEATHER_BEFORE,
-    WEATHER_DAYS,
-    Period,
-    day_number,
-    iso,
-    years_before,
-)
+from kgvsf.data.cube import MAX_DATES, centre_of
+from kgvsf.data.weather import WEATHER_BEFORE, WEATHER_DAYS
+from kgvsf.data.windows import Window
+from kgvsf.days import Period, day_number, iso, years_before
 from kgvsf.errors import InputError, NoImageryError
 from kgvsf.progress import Progress
 from kgvsf.request import FutureImage, ImageRequest

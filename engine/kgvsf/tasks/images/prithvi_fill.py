@@ -1,148 +1,25 @@
 """Cloud fill by Prithvi (Godwin et al. 2024): the date between its two neighbours, at 30 m."""
 
-import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import replace
 
-import numpy as np
 import torch
-from odc.geo.geobox import GeoBox
 from torch import Tensor
 
-from kgvsf.backtest import choice
-from kgvsf.backtest.images import Backtest, Score, made_up_cloud, with_coverage
-from kgvsf.backtest.trials import Trial
-from kgvsf.data.bands import BANDS, REFLECTANCE_SCALE
-from kgvsf.data.cube import Cube, centre_of
+from kgvsf.backtest.prithvi import PUBLISHED_ERROR, backtest_prithvi
+from kgvsf.data.bands import REFLECTANCE_SCALE
 from kgvsf.data.series import Pixels, Series
 from kgvsf.data.weather import Weather
-from kgvsf.days import date_of
-from kgvsf.errors import InputError
-from kgvsf.models.blend import Blend
-from kgvsf.models.holdings import PRITHVI_ADVICE, patches_too_small, prithvi_file
 from kgvsf.models.networks.image_model import ImageModel
-from kgvsf.models.networks.prithvi import Prithvi, from_checkpoint, patch_side, pixel_factor
-from kgvsf.models.statistics.anchor import NEVER, age_of, baseline, temporal_anchor
-from kgvsf.models.store import StoredModel, load_model
+from kgvsf.models.networks.prithvi import Prithvi
+from kgvsf.models.prithvi_fill import PrithviFiller
+from kgvsf.models.statistics.anchor import age_of
+from kgvsf.models.store import StoredModel
 from kgvsf.progress import Progress
 from kgvsf.screening.stack import Stack
 from kgvsf.sources.weather.as_of import Outlook
 from kgvsf.tasks.images.fit import ImageFit
 from kgvsf.tasks.images.plan import Plan
-
-PUBLISHED_ERROR = 0.03  # the paper's zero-shot mean absolute error, which the backtest rescales
-LAPLACE_FACTOR = 2.3
-PATCH_OF_600M = 14
-
-
-def load_prithvi(model: Path | None, device: torch.device) -> StoredModel[Prithvi]:
-    """A published checkpoint, or one that `adapt` has tuned. It never runs untrained."""
-    path = prithvi_file(model)
-    if path.name == "prithvi.json":
-        return load_model(Prithvi, path.parent, device)
-    try:
-        state = torch.load(path, "cpu", weights_only=True)
-        if patch_side(state) == PATCH_OF_600M:
-            raise patches_too_small(path)
-        is_first = "V1" in path.name or "cls_token" in state
-        network = from_checkpoint(state, 1 if is_first else 2)
-        if not all(parameter.isfinite().all() for parameter in network.parameters()):
-            raise ValueError("weights that are not numbers")
-    except InputError:
-        raise
-    except Exception as error:  # a damaged file can fail in any way
-        raise InputError(
-            f"{path} is damaged, or is not a Prithvi checkpoint of weights only. {PRITHVI_ADVICE}"
-        ) from error
-    with path.open("rb") as file:
-        return StoredModel(
-            network.to(device), {}, hashlib.file_digest(file, "sha256").hexdigest()[:16]
-        )
-
-
-@dataclass(frozen=True)
-class PrithviFiller:
-    network: Prithvi
-    grid: GeoBox
-
-    @classmethod
-    def for_cube(cls, network: Prithvi, cube: Cube) -> "PrithviFiller":
-        if len(cube.bands) < len(BANDS):
-            raise InputError(
-                f"Prithvi needs all of {' '.join(BANDS)}. Use another method for this imagery."
-            )
-        return cls(network, cube.grid)
-
-    def rebuild(self, counts: Tensor, cloudy: Tensor, days: Sequence[int]) -> Tensor:
-        """(frame, 6, y, x) counts."""
-        times = counts.new_tensor(
-            [(date_of(day).year, date_of(day).timetuple().tm_yday) for day in days]
-        )
-        metres = np.sqrt(self.grid.extent.to_crs("utm").area / (self.grid.width * self.grid.height))
-        return self.network.fill(
-            counts,
-            cloudy,
-            times,
-            counts.new_tensor(centre_of(self.grid)[::-1]),
-            pixel_factor(metres),
-        )
-
-    def __call__(self, series: Series, day: int, image: Tensor, visible: Tensor) -> Tensor:
-        """(y, x, 6) reflectance of `day`, from its `visible` part and its two nearest good dates."""
-        return (
-            self.rebuild(*neighbours(series, day, image, visible))[1].permute(1, 2, 0).clamp_min(0)
-            / REFLECTANCE_SCALE
-        )
-
-
-def neighbours(
-    series: Series, day: int, image: Tensor, visible: Tensor
-) -> tuple[Tensor, Tensor, list[int]]:
-    """Counts, cloud and days of the date between the nearest good one on each side."""
-    usable, offset = series.usable[0], series.days[0] - day
-    share = usable.sum((0, 1)) / usable.sum((0, 1)).max().clamp_min(1)
-    cost = offset.abs() + 60 * (1 - share) + 2 * NEVER * (share == 0)
-    first, second = (int((cost + NEVER * ~side).argmin()) for side in (offset <= 0, offset > 0))
-    frames = [
-        series.counts[0, :, :, first].float(),
-        image * REFLECTANCE_SCALE,
-        series.counts[0, :, :, second].float(),
-    ]
-    cloudy = ~torch.stack([usable[..., first], visible, usable[..., second]])
-    return (
-        torch.stack(frames).permute(0, 3, 1, 2),
-        cloudy,
-        [int(series.days[0, first]), day, int(series.days[0, second])],
-    )
-
-
-def backtest_prithvi(
-    filler: PrithviFiller, trials: Sequence[Trial], hidden_share: float | None
-) -> Backtest:
-    scored = []
-    for trial in trials:
-        hidden = (
-            trial.scored & made_up_cloud(trial.scored, hidden_share, trial.day)
-            if hidden_share
-            else trial.scored
-        )
-        pixels, day = Pixels.where(trial.series, hidden), trial.series.days.new_tensor([trial.day])
-        rebuilt = filler(trial.series, trial.day, trial.truth, trial.scored & ~hidden)[hidden]
-        misses = [
-            (guess - trial.truth[hidden]).abs()
-            for guess in (baseline(pixels, day), temporal_anchor(pixels, day), rebuilt)
-        ]
-        base, anchor, own = (miss.mean().item() for miss in misses)
-        scored.append(
-            (
-                Score(trial.day, base, anchor, own, own, 0),
-                misses[2].flatten().cpu().numpy() / PUBLISHED_ERROR,
-            )
-        )
-    factor = choice.interval_factor([ratios for _, ratios in scored], LAPLACE_FACTOR)
-    scores = with_coverage(scored, LAPLACE_FACTOR)
-    return Backtest(Blend(1, 0), factor, factor, scores, [])
 
 
 class PrithviFit(ImageFit):

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kgvsf.data.bands import REFLECTANCE_SCALE, has_ndvi, ndvi_of
-from kgvsf.data.cube import CHIP, Window, tiles
 from kgvsf.data.weather import Weather
+from kgvsf.data.windows import CHIP, Window, tiles
 from kgvsf.days import Period, iso
 from kgvsf.errors import InputError, NoImageryError
 from kgvsf.jobs.cluster import over_windows

@@ -9,7 +9,7 @@ import numpy as np
 from kgvsf.backtest.choice import MIN_TRIALS
 from kgvsf.backtest.images import Score
 from kgvsf.data.bands import has_ndvi
-from kgvsf.data.cube import CHIP, tiles
+from kgvsf.data.windows import CHIP, tiles
 from kgvsf.days import iso
 from kgvsf.outputs.chart import Chart, Marks
 from kgvsf.outputs.files import Delivery

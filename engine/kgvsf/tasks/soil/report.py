@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from odc.geo.geobox import GeoBox
 
-from kgvsf.data.cube import CHIP, tiles
+from kgvsf.data.windows import CHIP, tiles
 from kgvsf.days import YEAR, iso
 from kgvsf.outputs import styles
 from kgvsf.outputs.chart import Chart, Marks

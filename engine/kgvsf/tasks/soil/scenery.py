@@ -7,8 +7,9 @@ import pyproj
 import torch
 
 from kgvsf.data.bands import Sky
-from kgvsf.data.cube import Cube, padded
+from kgvsf.data.cube import Cube
 from kgvsf.data.weather import Weather
+from kgvsf.data.windows import padded
 from kgvsf.models.networks.image_model import ImageModel
 from kgvsf.screening.stack import Stack
 from kgvsf.sources.ground.probes import Readings

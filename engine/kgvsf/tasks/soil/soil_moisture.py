@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from odc.geo.geobox import GeoBox
 
-from kgvsf.data.cube import Cube, centre_of
-from kgvsf.days import MAX_DATES, day_number, iso, years_before
+from kgvsf.data.cube import MAX_DATES, Cube, centre_of
+from kgvsf.days import day_number, iso, years_before
 from kgvsf.device import choose_device
 from kgvsf.errors import InputError
 from kgvsf.models.holdings import tell_origins
@@ -25,7 +25,6 @@ from kgvsf.sources.ground.probes import Readings, read_probes
 from kgvsf.sources.ground.smap import read_smap
 from kgvsf.sources.imagery.mask_sample import Survey
 from kgvsf.sources.imagery.source import Imagery
-from kgvsf.sources.tables import listing
 from kgvsf.sources.vectors.area import Area, read_area
 from kgvsf.sources.weather.as_of import Outlook, load_outlook
 from kgvsf.tasks.soil import calibration
@@ -37,6 +36,7 @@ from kgvsf.tasks.soil.report import Findings
 from kgvsf.tasks.soil.scenery import area_embeddings, wetness_against_probes
 from kgvsf.tasks.soil.simulation import Simulation, simulate
 from kgvsf.tasks.soil.wetness import fit_trapezoid, write_wetness
+from kgvsf.wording import listing
 
 HISTORY_YEARS, IMAGERY_DAYS, SAMPLE_BLOCKS = 30, 540, 4
 PLAIN_SIDE = 64  # most pixels across a map that has no imagery to follow

@@ -8,7 +8,8 @@ import numpy as np
 import torch
 
 from kgvsf.data.bands import GREEN, NIR, RED, REFLECTANCE_SCALE, SWIR2, Sky
-from kgvsf.data.cube import CHIP, Cube, padded, tiles, within
+from kgvsf.data.cube import Cube
+from kgvsf.data.windows import CHIP, padded, tiles, within
 from kgvsf.days import iso
 from kgvsf.outputs import styles
 from kgvsf.outputs.files import Delivery

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from kgvsf.data.bands import REFLECTANCE_SCALE
-from kgvsf.days import WEATHER_BEFORE
+from kgvsf.data.weather import WEATHER_BEFORE
 from kgvsf.models.networks.image_model import ImageModel, context_at
 from kgvsf.models.networks.kgvsf import PRESETS, masked_mse, to_patches, uniform_mask
 from kgvsf.models.statistics.anchor import temporal_anchor
