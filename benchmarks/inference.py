@@ -27,10 +27,10 @@ def best_seconds(work: Callable[[], object]) -> float:
 
 def main() -> None:
     model = load_model(ImageModel, None, torch.device("cpu")).network
-    film = landscape.Film(landscape.dates("2021-04-01", 10, step=10), landscape.grid(512))
+    fake = landscape.FakeSeries(landscape.dates("2021-04-01", 10, step=10), landscape.grid(512))
     days, every = torch.arange(18_718, 18_818, 10), torch.ones(512, 512, dtype=torch.bool)
     stack = Stack(
-        torch.tensor(film.counts.astype(np.int16)),
+        torch.tensor(fake.counts.astype(np.int16)),
         torch.zeros(10, 512, 512, dtype=torch.uint8),
         days,
         every[0, :6],

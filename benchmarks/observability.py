@@ -20,7 +20,7 @@ from kgvsf.models.store import load_model
 from kgvsf.models.surprise import latent_errors, views_of
 from kgvsf.screening.stack import Stack
 from kgvsf.sources.imagery.netcdf_cube import NetcdfCube
-from kgvsf.sources.weather.as_of import Outlook
+from kgvsf.sources.weather.as_of import WeatherAsOf
 from kgvsf.tasks.clear.chances import Forecaster
 from kgvsf.training.corpus import read_corpus
 
@@ -99,7 +99,7 @@ def first_clear(
     for end, (inputs, truth) in enumerate(windows(site.past), HISTORY):
         as_of, days = int(site.past.days[end - 1]), site.past.days[end : end + ROLLOUT]
         past = site.past.until(as_of)
-        forecaster = Forecaster(trees, world, past, Outlook(site.weather, as_of, "file"))
+        forecaster = Forecaster(trees, world, past, WeatherAsOf(site.weather, as_of, "file"))
         alone = (
             torch.tensor(forecaster.world_logits(past, days, np.ones(ROLLOUT, bool)))
             .sigmoid()

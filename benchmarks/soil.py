@@ -15,7 +15,7 @@ import torch
 from kgvsf.data.weather import Weather
 from kgvsf.models.networks.soil import WEATHER, SoilModel
 from kgvsf.models.store import load_model
-from kgvsf.sources.weather.as_of import Outlook
+from kgvsf.sources.weather.as_of import WeatherAsOf
 from kgvsf.tasks.soil.calibration import UNCALIBRATED_FACTOR, calibrated, uncalibrated
 from kgvsf.tasks.soil.imagery_heads import fit_heads
 from kgvsf.tasks.soil.simulation import simulate
@@ -34,7 +34,9 @@ def score_site(model: SoilModel, rows: pd.DataFrame) -> dict[str, float]:
     weather = Weather.from_rows(
         days, {name: rows[name].astype(float) for name in WEATHER if name in rows}
     )
-    simulation = simulate(model, Outlook(weather, int(days[-1]), "file"), place, days[0], days[-1])
+    simulation = simulate(
+        model, WeatherAsOf(weather, int(days[-1]), "file"), place, days[0], days[-1]
+    )
     values = rows.soil_moisture.to_numpy(float, na_value=np.nan)
     known = (
         np.isfinite(values) & ~simulation.frozen()[simulation.index(days)] & (days > days[0] + 120)
@@ -58,7 +60,7 @@ def score_site(model: SoilModel, rows: pd.DataFrame) -> dict[str, float]:
         if past.sum() < 100:
             continue
         ahead = simulate(
-            model, Outlook(weather.until(as_of), as_of, "file"), place, as_of, as_of + 150
+            model, WeatherAsOf(weather.until(as_of), as_of, "file"), place, as_of, as_of + 150
         )
         forecasts = {
             name: calibrated(run, read_on[past], truth[past]).moisture.mean(0)[

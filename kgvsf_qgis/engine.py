@@ -67,7 +67,7 @@ class Process:
             self.child.kill()
             self.child.wait()
 
-    def obituary(self) -> str:
+    def exit_report(self) -> str:
         self.stop(patience=2)
         self._error_reader.join(1)
         return f"exit code {self.child.returncode}. {''.join(self.last_errors).strip()}".strip()
@@ -127,7 +127,7 @@ class Engine(Process):
         try:
             line = self.lines.get(timeout=POLL_SECONDS)
             if line is None:
-                raise EngineError(f"The engine stopped unexpectedly: {self.obituary()}")
+                raise EngineError(f"The engine stopped unexpectedly: {self.exit_report()}")
             event = dict(json.loads(line))
         except (queue.Empty, ValueError, TypeError):
             return {}

@@ -75,9 +75,9 @@ def fetch(run):
 
 
 @pytest.fixture
-def film():
+def fake():
     """Clear from 1 April to 24 August 2021."""
-    return landscape.Film(landscape.dates("2021-04-01", 30))
+    return landscape.FakeSeries(landscape.dates("2021-04-01", 30))
 
 
 @pytest.fixture

@@ -63,7 +63,7 @@ def test_a_polygon_around_the_world_is_still_too_large(edge):
 
 
 def test_each_parcel_gets_its_row(run, tmp_path):
-    cube = landscape.Film(landscape.dates("2021-05-01", 6), GRID).save(tmp_path / "cube.nc")
+    cube = landscape.FakeSeries(landscape.dates("2021-05-01", 6), GRID).save(tmp_path / "cube.nc")
     parcels = layer([FIELD, WEST, shapely.MultiPolygon([WEST, EAST])], 4326)
     result = run("cloud-fill", imagery=cube, parcels=parcels, date="2021-05-11", weather="none")
     table = rows(result["parcel_table"])

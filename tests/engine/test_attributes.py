@@ -32,7 +32,7 @@ TYPES = ["INTEGER", "BOOLEAN", "REAL", "DATE", "DATETIME", "DATETIME", "TEXT", "
 
 @pytest.fixture
 def fill(run, tmp_path):
-    cube = landscape.Film(landscape.dates("2021-05-01", 6), GRID).save(tmp_path / "cube.nc")
+    cube = landscape.FakeSeries(landscape.dates("2021-05-01", 6), GRID).save(tmp_path / "cube.nc")
     request = {"imagery": cube, "date": "2021-05-11", "weather": "none"}
     return lambda name="out.tif", **fields: run("cloud-fill", name, **request | fields)
 

@@ -37,9 +37,9 @@ JOBS = {
 
 @pytest.fixture(scope="module")
 def cube(tmp_path_factory):
-    film = landscape.Film(landscape.dates("2021-03-05", 20, step=10), GRID)
-    film.cloud("2021-06-03", landscape.disc(film.shape, 24, 40, 20))
-    return film.save(tmp_path_factory.mktemp("card") / "cube.nc")
+    fake = landscape.FakeSeries(landscape.dates("2021-03-05", 20, step=10), GRID)
+    fake.cloud("2021-06-03", landscape.disc(fake.shape, 24, 40, 20))
+    return fake.save(tmp_path_factory.mktemp("card") / "cube.nc")
 
 
 @pytest.fixture
@@ -88,8 +88,8 @@ def test_a_job_gives_on_the_card_what_it_gives_on_the_cpu(card, cube, run, job, 
 
 
 def test_a_model_is_adapted_on_the_card(card, run, tmp_path):
-    film = landscape.Film(landscape.dates("2021-01-01", 36), landscape.grid(32))
-    request = {"imagery": film.save(tmp_path / "cube.nc"), "weather": "none", "minutes": 0.002}
+    fake = landscape.FakeSeries(landscape.dates("2021-01-01", 36), landscape.grid(32))
+    request = {"imagery": fake.save(tmp_path / "cube.nc"), "weather": "none", "minutes": 0.002}
     with card:
         result = run("adapt", "model", device="mps", **request)
     assert card.calls > 100 and "later dates that it never saw" in result["verdict"]

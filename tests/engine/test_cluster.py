@@ -26,9 +26,12 @@ def test_workers_give_the_same_pixels_even_if_one_is_killed(cluster, tmp_path):
                 killed.append(cluster.workers[0].pid)
                 os.kill(killed[0], signal.SIGKILL)
 
-    film, killed = landscape.Film(landscape.dates("2021-05-11", 9), landscape.grid((40, 2100))), []
-    film.cloud("2021-05-31", np.indices(film.shape)[1] % 300 < 150)
-    common = {"imagery": film.save(tmp_path / "cube.nc"), "weather": "none"}
+    fake, killed = (
+        landscape.FakeSeries(landscape.dates("2021-05-11", 9), landscape.grid((40, 2100))),
+        [],
+    )
+    fake.cloud("2021-05-31", np.indices(fake.shape)[1] % 300 < 150)
+    common = {"imagery": fake.save(tmp_path / "cube.nc"), "weather": "none"}
     for job in (
         {"task": "cloud-fill", "date": "2021-05-31"},
         {"task": "crop-map", "start": "2021-05-01", "end": "2021-07-01"},

@@ -108,10 +108,10 @@ def imported(folder, pattern):
 @pytest.fixture
 def minicube():
     """Four bands and a cloud mask as (time, 5, y, x), from the fifth day on."""
-    film = landscape.Film(landscape.dates("2018-04-05", 30), landscape.grid((32, 40)))
+    fake = landscape.FakeSeries(landscape.dates("2018-04-05", 30), landscape.grid((32, 40)))
     cloud = np.zeros((30, 1, 32, 40))
     cloud[3, :, :8] = 1
-    return np.concatenate([film.counts[:, :4] / 10_000, cloud], 1)
+    return np.concatenate([fake.counts[:, :4] / 10_000, cloud], 1)
 
 
 def assert_holds(corpus, minicube, tolerance):

@@ -30,9 +30,9 @@ SEASON = {"start": "2021-03-01", "end": "2021-10-30", "weather": "none"}
 
 @pytest.fixture(scope="module")
 def cube(tmp_path_factory):
-    film = landscape.Film(landscape.dates("2021-03-05", 16, step=15), GRID)
-    film.cloud("2021-06-03", landscape.disc(film.shape, 80, 80, 50))
-    return film.save(tmp_path_factory.mktemp("crops") / "cube.nc")
+    fake = landscape.FakeSeries(landscape.dates("2021-03-05", 16, step=15), GRID)
+    fake.cloud("2021-06-03", landscape.disc(fake.shape, 80, 80, 50))
+    return fake.save(tmp_path_factory.mktemp("crops") / "cube.nc")
 
 
 @pytest.fixture
@@ -130,10 +130,10 @@ def test_a_classifier_repeats_its_map_serves_another_year_and_measures_strangene
     first = crop_map("first.tif", labels=layer(POINTS, crop=CROPS))
     assert np.array_equal(named(crop_map(classifier=first["classifier"])), named(first))
 
-    film = landscape.Film(landscape.dates("2022-03-10", 16, step=15), GRID)
-    film.counts[:, :, :48] = np.array([500, 600, 400, 200, 100, 80])[:, None, None]  # a lake
+    fake = landscape.FakeSeries(landscape.dates("2022-03-10", 16, step=15), GRID)
+    fake.counts[:, :, :48] = np.array([500, 600, 400, 200, 100, 80])[:, None, None]  # a lake
     next_year = {
-        "imagery": film.save(tmp_path / "2022.nc"),
+        "imagery": fake.save(tmp_path / "2022.nc"),
         "start": "2022-03-01",
         "classifier": first["classifier"],
     }

@@ -12,12 +12,12 @@ from tests.support.prithvi import save_checkpoint
 
 
 @pytest.fixture
-def film():
-    return landscape.Film(landscape.dates("2021-04-01", 30), landscape.grid(32))
+def fake():
+    return landscape.FakeSeries(landscape.dates("2021-04-01", 30), landscape.grid(32))
 
 
-def corpus_of(film, folder):
-    film.save(folder / "site.nc")
+def corpus_of(fake, folder):
+    fake.save(folder / "site.nc")
     (folder / "recipe.toml").write_text('source = [{ path = "site.nc" }]')
     recipe, corpus = folder / "recipe.toml", folder / "corpus"
     assert main(["corpus", f"--recipe={recipe}", f"--data={folder}", f"--output={corpus}"]) == 0
@@ -30,10 +30,10 @@ def table(capsys, *arguments):
     return {tuple(row.values())[:4]: {k: float(row[k]) for k in list(row)[4:]} for row in rows}
 
 
-def test_scores_are_the_true_errors(film, tmp_path, capsys):
+def test_scores_are_the_true_errors(fake, tmp_path, capsys):
     # Steady growth: interpolation is exact, and the last image falls behind by a known amount.
-    film.counts[:] = film.counts[0] + 4 * np.arange(30)[:, None, None, None]
-    scores = table(capsys, film.save(tmp_path / "site.nc"))
+    fake.counts[:] = fake.counts[0] + 4 * np.arange(30)[:, None, None, None]
+    scores = table(capsys, fake.save(tmp_path / "site.nc"))
     assert {key[3] for key in scores} == {"baseline", "anchor", "network"}
     assert {key[2] for key in scores if key[0] == "fill"} == {"up to 10", "over 10"}
     exact = scores["fill", "all", "up to 10", "baseline"]
@@ -43,11 +43,11 @@ def test_scores_are_the_true_errors(film, tmp_path, capsys):
         assert late["mae"] == pytest.approx(4 * lead / 5 / 10_000)
 
 
-def test_rivals_are_scored_on_the_same_gaps(film, tmp_path, capsys, monkeypatch):
-    film.cloud("2021-04-11", slice(2))
-    film.cloud("2021-05-01", slice(19))
+def test_rivals_are_scored_on_the_same_gaps(fake, tmp_path, capsys, monkeypatch):
+    fake.cloud("2021-04-11", slice(2))
+    fake.cloud("2021-05-01", slice(19))
     monkeypatch.setattr("kgvsf.training.evaluate.GAPS", {"fill": (Gap(1, 1),)})
-    corpus, prithvi = corpus_of(film, tmp_path), save_checkpoint(tmp_path / "published")
+    corpus, prithvi = corpus_of(fake, tmp_path), save_checkpoint(tmp_path / "published")
     scores = table(
         capsys, tmp_path / "site.nc", "--cgan", corpus, "--cgan-steps=25", "--prithvi", prithvi
     )
@@ -59,15 +59,15 @@ def test_rivals_are_scored_on_the_same_gaps(film, tmp_path, capsys, monkeypatch)
         assert base["mae"] < cgan["mae"] < random["mae"]
 
 
-def test_what_cannot_be_scored_is_refused(film, tmp_path, capsys):
-    corpus = corpus_of(landscape.Film(film.days[:2], film.grid), tmp_path)
+def test_what_cannot_be_scored_is_refused(fake, tmp_path, capsys):
+    corpus = corpus_of(landscape.FakeSeries(fake.days[:2], fake.grid), tmp_path)
     short = str(tmp_path / "site.nc")
     assert main(["evaluate", short]) != 0
     assert "too few clear dates" in capsys.readouterr().err
     assert main(["evaluate", short, f"--cgan={corpus}"]) != 0
     assert "three clean dates" in capsys.readouterr().err
-    film.scl[:] = 9
-    assert main(["evaluate", film.save(tmp_path / "overcast.nc")]) != 0
+    fake.scl[:] = 9
+    assert main(["evaluate", fake.save(tmp_path / "overcast.nc")]) != 0
     assert "too few clear dates" in capsys.readouterr().err
 
 

@@ -18,13 +18,13 @@ from tests.support.files import pixels
 DAY = {"date": "2021-06-12", "weather": "none"}
 
 
-def test_a_cube_out_of_order_and_upside_down_gives_the_same_observations(film, run, tmp_path):
-    film.days, film.counts = film.days[::-1], film.counts[::-1, :, ::-1]
-    film.grid = film.grid.flipy()
+def test_a_cube_out_of_order_and_upside_down_gives_the_same_observations(fake, run, tmp_path):
+    fake.days, fake.counts = fake.days[::-1], fake.counts[::-1, :, ::-1]
+    fake.grid = fake.grid.flipy()
     result = run(
-        "cloud-fill", imagery=film.save(tmp_path / "cube.nc"), weather="none", date="2021-06-10"
+        "cloud-fill", imagery=fake.save(tmp_path / "cube.nc"), weather="none", date="2021-06-10"
     )
-    assert np.array_equal(pixels(result["output"]), film.counts[film.index("2021-06-10")])
+    assert np.array_equal(pixels(result["output"]), fake.counts[fake.index("2021-06-10")])
 
 
 @pytest.mark.parametrize(
@@ -36,14 +36,14 @@ def test_a_cube_out_of_order_and_upside_down_gives_the_same_observations(film, r
         (lambda file: file.setncattr("kgvsf_cube_format", 99), "newer release"),
     ],
 )
-def test_a_bad_cube_says_what_is_wrong(film, run, tmp_path, spoil, message):
-    with netCDF4.Dataset(film.save(tmp_path / "cube.nc"), "a") as file:
+def test_a_bad_cube_says_what_is_wrong(fake, run, tmp_path, spoil, message):
+    with netCDF4.Dataset(fake.save(tmp_path / "cube.nc"), "a") as file:
         spoil(file)
     with pytest.raises(InputError, match=message):
         run("cloud-fill", imagery=tmp_path / "cube.nc", **DAY)
 
 
-def test_the_area_may_be_a_vector_file_with_an_invalid_polygon(film, run, tmp_path):
+def test_the_area_may_be_a_vector_file_with_an_invalid_polygon(fake, run, tmp_path):
     corners = np.array([(100, -100), (500, -400), (500, -100), (100, -400)])
     bowtie = shapely.Polygon(corners + np.array([landscape.WEST, landscape.NORTH]))
     path = tmp_path / "área.gpkg"
@@ -51,15 +51,15 @@ def test_the_area_may_be_a_vector_file_with_an_invalid_polygon(film, run, tmp_pa
         path, shapely.to_wkb([bowtie]), [], [], geometry_type="Polygon", crs="EPSG:32631"
     )
     image = pixels(
-        run("cloud-fill", imagery=film.save(tmp_path / "cube.nc"), aoi=path, **DAY)["output"], "B02"
+        run("cloud-fill", imagery=fake.save(tmp_path / "cube.nc"), aoi=path, **DAY)["output"], "B02"
     )
     assert image.shape == (30, 40)
     assert image[15, [2, 37]].all()
     assert not image[2, 20]
 
 
-def test_an_output_never_replaces_an_input(film, run, tmp_path):
-    cube, table = film.save(tmp_path / "cube.nc"), tmp_path / "out.csv"
+def test_an_output_never_replaces_an_input(fake, run, tmp_path):
+    cube, table = fake.save(tmp_path / "cube.nc"), tmp_path / "out.csv"
     table.write_text(text := "date,tmin_c\n2021-06-01,4\n")
     with pytest.raises(InputError, match="is an input"):
         run("fetch", "cube.nc", imagery=cube, start="2021-05-01", end="2021-06-01")
@@ -69,9 +69,9 @@ def test_an_output_never_replaces_an_input(film, run, tmp_path):
 
 
 def test_a_failure_while_publishing_leaves_the_earlier_result_whole(
-    film, run, tmp_path, monkeypatch
+    fake, run, tmp_path, monkeypatch
 ):
-    cube = film.save(tmp_path / "cube.nc")
+    cube = fake.save(tmp_path / "cube.nc")
     run("cloud-fill", imagery=cube, **DAY)
     before, replace = {path: path.read_bytes() for path in tmp_path.iterdir()}, Path.replace
 

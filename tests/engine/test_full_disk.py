@@ -27,12 +27,12 @@ def test_a_nearly_full_disk_loses_nothing(tmp_path, task, limit):
     (disk := tmp_path / "disk").mkdir()
     if limit == "free space" and not can_mount(disk):
         pytest.skip("this system lets no test mount a small disk of its own")
-    film = landscape.Film(landscape.dates("2021-06-05", 3), landscape.grid((40, 600)))
-    job = {"task": task, "imagery": film.save(tmp_path / "cube.nc"), "weather": "none"}
+    fake = landscape.FakeSeries(landscape.dates("2021-06-05", 3), landscape.grid((40, 600)))
+    job = {"task": task, "imagery": fake.save(tmp_path / "cube.nc"), "weather": "none"}
     if task == "fetch":
         job |= {"start": "2021-06-01", "end": "2021-06-30", "output": str(disk / "out.nc")}
     else:
-        parcels = [film.grid[5:35, at : at + 30].extent.geom for at in range(0, 570, 30)]
+        parcels = [fake.grid[5:35, at : at + 30].extent.geom for at in range(0, 570, 30)]
         job |= {"date": "2021-06-10", "output": str(disk / "out.tif")}
         job |= {"parcels": layer(parcels, note=["long " * 4000] * len(parcels))}
     (tmp_path / "job.json").write_text(json.dumps(job))

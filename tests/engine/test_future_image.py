@@ -20,8 +20,8 @@ DAYS = np.arange(*np.array(["2019-01-01", "2022-01-01"], "M8[D]").astype(int))
 
 @pytest.fixture
 def forecast(run, tmp_path):
-    def forecast(film, name="out.tif", own_weather=None, **fields):
-        cube = film.save(tmp_path / "cube.nc", weather=own_weather)
+    def forecast(fake, name="out.tif", own_weather=None, **fields):
+        cube = fake.save(tmp_path / "cube.nc", weather=own_weather)
         return run("future-image", name, **{"imagery": cube, "date": DAY, "as_of": AS_OF} | fields)
 
     return forecast
@@ -42,31 +42,31 @@ def heatwave_after(day):
     return Weather.from_rows(DAYS, {name: values + 15 * later for name, values in columns.items()})
 
 
-def test_a_forecast_is_all_modelled_and_beats_repeating_the_last_image(film, forecast):
-    result = forecast(film, weather="none")
-    truth = film.truth[film.index(DAY)].astype(int)
+def test_a_forecast_is_all_modelled_and_beats_repeating_the_last_image(fake, forecast):
+    result = forecast(fake, weather="none")
+    truth = fake.truth[fake.index(DAY)].astype(int)
     assert (
         abs(pixels(result["output"]) - truth).mean()
-        < abs(film.counts[film.index(AS_OF)] - truth).mean()
+        < abs(fake.counts[fake.index(AS_OF)] - truth).mean()
     )
     assert (pixels(result["quality"], "source") == 2).all()
     assert (pixels(result["quality"], "age_days") == 20).all()
     assert "repeating the last clear image" in result["verdict"]
 
 
-def test_neither_images_nor_the_cubes_weather_after_as_of_are_used(film, forecast):
-    honest = forecast(film, "a.tif", Weather.from_rows(DAYS, landscape.climate(DAYS)))
-    film.counts[film.index(AS_OF) + 1 :] //= 2
-    spoilt = forecast(film, "b.tif", heatwave_after(AS_OF))
+def test_neither_images_nor_the_cubes_weather_after_as_of_are_used(fake, forecast):
+    honest = forecast(fake, "a.tif", Weather.from_rows(DAYS, landscape.climate(DAYS)))
+    fake.counts[fake.index(AS_OF) + 1 :] //= 2
+    spoilt = forecast(fake, "b.tif", heatwave_after(AS_OF))
     assert all(np.array_equal(pixels(honest[r]), pixels(spoilt[r])) for r in ("output", "quality"))
     assert facts(honest)["backtest"] == facts(spoilt)["backtest"]
     assert facts(honest)["weather"] == {"source": "cube", "members": 2}
 
 
-def test_later_rows_of_a_users_weather_are_taken_as_given(film, forecast, tmp_path):
+def test_later_rows_of_a_users_weather_are_taken_as_given(fake, forecast, tmp_path):
     results = [
         forecast(
-            film,
+            fake,
             f"{n}.tif",
             method="network",
             weather=weather_file(tmp_path / "w.csv", heatwave_after(day)),
@@ -79,17 +79,17 @@ def test_later_rows_of_a_users_weather_are_taken_as_given(film, forecast, tmp_pa
 
 
 def test_earlier_years_carry_a_forecast_through_half_a_year(forecast):
-    film = landscape.Film(landscape.dates("2018-01-05", 130, step=10), landscape.grid(48))
-    result = forecast(film, weather="none", as_of="2021-01-15", date="2021-07-08")
-    truth = film.truth[film.index("2021-07-08")].astype(int)
-    persistence = abs(film.counts[film.index("2021-01-09")] - truth).mean()
+    fake = landscape.FakeSeries(landscape.dates("2018-01-05", 130, step=10), landscape.grid(48))
+    result = forecast(fake, weather="none", as_of="2021-01-15", date="2021-07-08")
+    truth = fake.truth[fake.index("2021-07-08")].astype(int)
+    persistence = abs(fake.counts[fake.index("2021-01-09")] - truth).mean()
     assert abs(pixels(result["output"]) - truth).mean() < 0.2 * persistence
     assert facts(result)["blend"]["seasonal"] > 0.7
 
 
-def test_intervals_widen_with_lead_time(film, forecast):
+def test_intervals_widen_with_lead_time(fake, forecast):
     near, far = (
-        forecast(film, f"{d}.tif", weather="none", date=d) for d in ("2021-06-25", "2021-08-19")
+        forecast(fake, f"{d}.tif", weather="none", date=d) for d in ("2021-06-25", "2021-08-19")
     )
     assert pixels(far["quality"])[2:].mean() > 1.5 * pixels(near["quality"])[2:].mean()
 
@@ -103,7 +103,7 @@ def test_a_live_forecast_uses_the_weather_forecast_and_then_past_years(services,
     assert "Open-Meteo" in facts(result)["credits"][1]
 
 
-def test_a_scenario_is_refused_where_weather_has_no_skill(film, forecast, tmp_path):
+def test_a_scenario_is_refused_where_weather_has_no_skill(fake, forecast, tmp_path):
     deaf = load_model(ImageModel, None, torch.device("cpu"))
     network = type(deaf.network)(deaf.network.config)
     network.load_state_dict(deaf.network.state_dict())
@@ -111,7 +111,7 @@ def test_a_scenario_is_refused_where_weather_has_no_skill(film, forecast, tmp_pa
     save_model(tmp_path / "deaf", network, deaf.card)
     with pytest.raises(InputError, match=r"refused.*shuffled.*Adapt model to area"):
         forecast(
-            film,
+            fake,
             own_weather=heatwave_after("2022-01-01"),
             scenario="drier",
             model=tmp_path / "deaf",
@@ -121,7 +121,7 @@ def test_a_scenario_is_refused_where_weather_has_no_skill(film, forecast, tmp_pa
 
 @pytest.mark.parametrize("scenario", ["Hotter", "2019", "file"])
 def test_a_scenario_gives_its_difference_from_the_normal_forecast(
-    film, forecast, tmp_path, monkeypatch, scenario
+    fake, forecast, tmp_path, monkeypatch, scenario
 ):
     monkeypatch.setattr(
         skill, "weather_skill", lambda *_: skill.WeatherSkill(9, 0.01, 0.02, 0.02, True)
@@ -132,8 +132,8 @@ def test_a_scenario_gives_its_difference_from_the_normal_forecast(
         else scenario
     )
     fields = {"own_weather": heatwave_after("2022-01-01"), "method": "network"}
-    normal = forecast(film, "a.tif", **fields)
-    changed = forecast(film, "b.tif", scenario=scenario, **fields)
+    normal = forecast(fake, "a.tif", **fields)
+    changed = forecast(fake, "b.tif", scenario=scenario, **fields)
     expected = (pixels(changed["output"]).astype(float) - pixels(normal["output"])) / 1e4
     assert abs(expected).max() > 0
     assert pixels(changed["difference"])[1:] == pytest.approx(expected, abs=1e-6)
@@ -143,6 +143,6 @@ def test_a_scenario_gives_its_difference_from_the_normal_forecast(
     ("scenario", "message"),
     [("damp", "Unknown scenario"), ("2021", "year must lie"), ("wetter", "no weather")],
 )
-def test_impossible_scenarios(film, forecast, scenario, message):
+def test_impossible_scenarios(fake, forecast, scenario, message):
     with pytest.raises(InputError, match=message):
-        forecast(film, weather="none", scenario=scenario)
+        forecast(fake, weather="none", scenario=scenario)

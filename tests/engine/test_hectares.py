@@ -34,8 +34,8 @@ AREA = shapely.union_all(PLOTS)
 
 @pytest.fixture
 def crop_map(run, tmp_path):
-    film = landscape.Film(landscape.dates("2021-03-05", 8, step=30), GRID)
-    request = {"imagery": film.save(tmp_path / "cube.nc"), "weather": "none", "aoi": layer([AREA])}
+    fake = landscape.FakeSeries(landscape.dates("2021-03-05", 8, step=30), GRID)
+    request = {"imagery": fake.save(tmp_path / "cube.nc"), "weather": "none", "aoi": layer([AREA])}
     request |= {"start": "2021-03-01", "end": "2021-10-30"}
     return lambda name="out.tif", **fields: run("crop-map", name, **request | fields)
 
@@ -83,11 +83,11 @@ def test_a_pixel_is_drawn_in_proportion_to_its_part_inside():
 
 
 def test_an_anomaly_weighs_an_edge_pixel_by_its_part_inside(run, tmp_path):
-    film = landscape.Film(landscape.dates("2021-05-01", 8), GRID)
-    film.counts[4, :, :, 11:] //= 2  # the neighbour's, but for a hundredth of a pixel
+    fake = landscape.FakeSeries(landscape.dates("2021-05-01", 8), GRID)
+    fake.counts[4, :, :, 11:] //= 2  # the neighbour's, but for a hundredth of a pixel
     field = shapely.box(500_160, 5_599_680, 500_270.1, 5_600_160)
     period = {"start": "2021-05-01", "end": "2021-06-05", "weather": "none"}
-    result = run("anomalies", imagery=film.save(tmp_path / "cube.nc"), aoi=layer([field]), **period)
+    result = run("anomalies", imagery=fake.save(tmp_path / "cube.nc"), aoi=layer([field]), **period)
     surprise = pixels(result["output"], "2021-05-21")
     weights = np.broadcast_to([1] * 11 + [0.01], surprise.shape)
     (row,) = (row for row in rows(result["table"]) if row["date"] == "2021-05-21")

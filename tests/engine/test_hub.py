@@ -63,9 +63,9 @@ def hub():
 
 
 @pytest.fixture
-def fill(hub, film, tmp_path):
-    film.cloud("2021-06-10", slice(30))
-    command = [KGVSF, "cloud-fill", "--imagery", film.save(tmp_path / "cube.nc"), "--weather=none"]
+def fill(hub, fake, tmp_path):
+    fake.cloud("2021-06-10", slice(30))
+    command = [KGVSF, "cloud-fill", "--imagery", fake.save(tmp_path / "cube.nc"), "--weather=none"]
     variables = {name: value for name, value in os.environ.items() if not name.startswith("HF_")}
     variables |= {
         "HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}",

@@ -77,8 +77,8 @@ def test_exit_codes_and_a_box_west_of_greenwich(services, tmp_path, capsys):
     assert "HTTP 500" in capsys.readouterr().err
 
 
-def test_batch_goes_on_after_a_failure(film, tmp_path):
-    good = {"task": "cloud-fill", "date": "2021-06-12", "imagery": film.save(tmp_path / "cube.nc")}
+def test_batch_goes_on_after_a_failure(fake, tmp_path):
+    good = {"task": "cloud-fill", "date": "2021-06-12", "imagery": fake.save(tmp_path / "cube.nc")}
     good |= {"weather": "none", "output": "Área de teste (1)/mapa.tif"}
     (tmp_path / "jobs.jsonl").write_text(
         f"{{oops\n{json.dumps(good | {'date': 'soon'})}\n\n{json.dumps(good)}\n"

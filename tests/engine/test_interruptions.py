@@ -88,17 +88,17 @@ def test_two_runs_share_one_cache_and_one_folder(catalogue, tmp_path):
     assert np.array_equal(first, second)
 
 
-def test_a_gpu_out_of_memory_shrinks_the_batch_and_then_gives_way(film, tmp_path, monkeypatch):
+def test_a_gpu_out_of_memory_shrinks_the_batch_and_then_gives_way(fake, tmp_path, monkeypatch):
     tried, real = [], cloud_fill.run
 
-    def starved(request, delivery, progress):
+    def starved(request, output_files, progress):
         tried.append((request.device, GPU_PIXELS.get()))
         if request.device != "cpu":
             raise torch.OutOfMemoryError("CUDA out of memory.")
-        real(request, delivery, progress)
+        real(request, output_files, progress)
 
     monkeypatch.setattr(cloud_fill, "run", starved)
-    request = {"imagery": film.save(tmp_path / "cube.nc"), "weather": "none", "date": "2021-06-12"}
+    request = {"imagery": fake.save(tmp_path / "cube.nc"), "weather": "none", "date": "2021-06-12"}
     result = kgvsf.run({"task": "cloud-fill", "output": tmp_path / "a.tif", **request})
     assert tried == [("auto", 65_536), ("auto", 4096), ("cpu", 4096)]
     assert result["warnings"][1] == "The GPU ran out of memory. Going on with the CPU."

@@ -32,8 +32,8 @@ def holding(folder, network):
 
 @pytest.fixture
 def cube(tmp_path):
-    film = landscape.Film(landscape.dates("2021-05-01", 10), landscape.grid(32))
-    return film.save(tmp_path / "cube.nc")
+    fake = landscape.FakeSeries(landscape.dates("2021-05-01", 10), landscape.grid(32))
+    return fake.save(tmp_path / "cube.nc")
 
 
 @pytest.mark.parametrize(

@@ -66,12 +66,14 @@ def test_neighbouring_passes_share_their_luck():
 
 def masks(tmp_path, years=3, clear_in=range(1, 13)):
     """A cube of masks alone; in the other months it is always overcast."""
-    film = landscape.Film(landscape.dates(f"{2022 - years}-01-01", 73 * years), landscape.grid(12))
+    fake = landscape.FakeSeries(
+        landscape.dates(f"{2022 - years}-01-01", 73 * years), landscape.grid(12)
+    )
     chance = np.random.default_rng(0)
-    for day in film.days:
+    for day in fake.days:
         if day.month not in clear_in or chance.random() < 0.2:
-            film.cloud(str(day))
-    return film.save(tmp_path / "masks.nc", bands=())
+            fake.cloud(str(day))
+    return fake.save(tmp_path / "masks.nc", bands=())
 
 
 def test_the_odds_follow_the_areas_own_seasons(run, tmp_path):
@@ -160,13 +162,13 @@ def test_live_it_reads_masks_only_fades_the_forecast_and_knows_partial_swaths(se
     assert chance[5, 5] > 0 == chance[5, 25]
 
 
-def test_anomalies_rank_the_spoilt_date_first_and_show_where(film, run, tmp_path):
-    patch = landscape.disc(film.shape, 30, 60, 20)
-    film.cloud("2021-06-10", patch, masked=False)
-    film.cloud("2021-07-10", patch)  # masked cloud is no anomaly
+def test_anomalies_rank_the_spoilt_date_first_and_show_where(fake, run, tmp_path):
+    patch = landscape.disc(fake.shape, 30, 60, 20)
+    fake.cloud("2021-06-10", patch, masked=False)
+    fake.cloud("2021-07-10", patch)  # masked cloud is no anomaly
     result = run(
         "anomalies",
-        imagery=film.save(tmp_path / "cube.nc"),
+        imagery=fake.save(tmp_path / "cube.nc"),
         weather="none",
         start="2021-05-01",
         end="2021-08-01",

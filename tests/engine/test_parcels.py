@@ -40,7 +40,7 @@ def scattered(services):
     return layer(shapes, 4326, id=["A-1", "B-2", "=C"], status=[1, None, 3])
 
 
-def test_every_kind_of_parcel_gets_a_row_without_its_edge_pixels(film, run, tmp_path):
+def test_every_kind_of_parcel_gets_a_row_without_its_edge_pixels(fake, run, tmp_path):
     def at(*corners):
         return shapely.Polygon([(WEST + x, NORTH - y) for x, y in corners])
 
@@ -54,15 +54,15 @@ def test_every_kind_of_parcel_gets_a_row_without_its_edge_pixels(film, run, tmp_
         at((170, 90), (390, 310), (390, 90), (170, 310)),
         field.centroid.buffer(1),
     ]
-    film.cloud("2021-06-10", np.indices(film.shape)[1] > 60)
+    fake.cloud("2021-06-10", np.indices(fake.shape)[1] > 60)
     result = run(
         "cloud-fill",
-        imagery=film.save(tmp_path / "cube.nc"),
+        imagery=fake.save(tmp_path / "cube.nc"),
         aoi=layer(shapes, name="abcde"),
         **FILL,
     )
     table = rows(result["parcel_table"])
-    now, before = (ndvi_at(film.grid[8:, 16:], date(2021, 6, day)) for day in (10, 5))
+    now, before = (ndvi_at(fake.grid[8:, 16:], date(2021, 6, day)) for day in (10, 5))
     assert [float(row["ndvi"]) for row in table] == pytest.approx([now] * 5, abs=0.012)
     assert float(table[0]["ndvi_change"]) == pytest.approx(now - before, abs=0.005)
     assert (table[0]["pixels"], table[0]["change_is"], table[0]["change_days"]) == (
@@ -159,19 +159,19 @@ def test_a_dry_run_estimates_and_touches_nothing(services, run, tmp_path):
     assert not services.log and not list(tmp_path.iterdir())
 
 
-def test_a_cube_with_weather_costs_no_calls(film, run, tmp_path):
+def test_a_cube_with_weather_costs_no_calls(fake, run, tmp_path):
     days = np.arange(18_700, 18_900)
-    cube = film.save(tmp_path / "cube.nc", weather=Weather.from_rows(days, landscape.climate(days)))
+    cube = fake.save(tmp_path / "cube.nc", weather=Weather.from_rows(days, landscape.climate(days)))
     result = run("cloud-fill", imagery=cube, date="2021-06-10", dry_run=True)
     assert result["estimate"]["weather_calls"] == 0
 
 
-def test_a_series_gives_curves_and_ranks_observed_decline_apart_from_modelled(film, run, tmp_path):
-    west, east = film.grid[8:32, 16:40], film.grid[8:32, 64:88]
-    film.cloud("2021-08-19", np.indices(film.shape)[1] > 56)
+def test_a_series_gives_curves_and_ranks_observed_decline_apart_from_modelled(fake, run, tmp_path):
+    west, east = fake.grid[8:32, 16:40], fake.grid[8:32, 64:88]
+    fake.cloud("2021-08-19", np.indices(fake.shape)[1] > 56)
     result = run(
         "cloud-fill",
-        imagery=film.save(tmp_path / "cube.nc"),
+        imagery=fake.save(tmp_path / "cube.nc"),
         parcels=layer([east.extent.geom, west.extent.geom], name=["hidden", "<seen>"]),
         start="2021-07-20",
         end="2021-08-19",

@@ -20,21 +20,21 @@ TERRATORCH = os.environ.get("KGVSF_TERRATORCH_PYTHON")
 
 
 @pytest.fixture
-def cloud(film):
-    where = landscape.disc(film.shape, 30, 30, 18)
-    film.cloud("2021-05-01", landscape.disc(film.shape, 60, 60, 25))
-    film.cloud(DAY, where)
+def cloud(fake):
+    where = landscape.disc(fake.shape, 30, 30, 18)
+    fake.cloud("2021-05-01", landscape.disc(fake.shape, 60, 60, 25))
+    fake.cloud(DAY, where)
     return where
 
 
 @pytest.fixture
-def common(film, cloud, tmp_path):
-    return {"imagery": film.save(tmp_path / "cube.nc"), "weather": "none", "method": "prithvi"}
+def common(fake, cloud, tmp_path):
+    return {"imagery": fake.save(tmp_path / "cube.nc"), "weather": "none", "method": "prithvi"}
 
 
-def assert_only_cloud_is_replaced(result, film, cloud):
-    filled, given = pixels(result["output"]), film.counts[film.index(DAY)]
-    far = ~landscape.disc(film.shape, 30, 30, 30)  # the mask is widened around a cloud
+def assert_only_cloud_is_replaced(result, fake, cloud):
+    filled, given = pixels(result["output"]), fake.counts[fake.index(DAY)]
+    far = ~landscape.disc(fake.shape, 30, 30, 30)  # the mask is widened around a cloud
     observed = pixels(result["quality"], "source") == 1
     assert observed[far].all()
     assert not observed[cloud].any()
@@ -96,14 +96,14 @@ def test_nothing_in_a_patch_that_touches_cloud_is_seen(tmp_path):
     assert not torch.equal(filled(), before)
 
 
-def test_cloud_fill_replaces_only_cloud(run, common, film, cloud, tmp_path):
+def test_cloud_fill_replaces_only_cloud(run, common, fake, cloud, tmp_path):
     result = run("cloud-fill", date=DAY, model=save_checkpoint(tmp_path / "published"), **common)
-    assert_only_cloud_is_replaced(result, film, cloud)
+    assert_only_cloud_is_replaced(result, fake, cloud)
     assert "Prithvi filled this" in Path(result["report"]).read_text()
     assert facts(result)["backtest"]["dates"]
 
 
-def test_a_tuned_checkpoint_fills_better(run, common, film, cloud, tmp_path, monkeypatch):
+def test_a_tuned_checkpoint_fills_better(run, common, fake, cloud, tmp_path, monkeypatch):
     monkeypatch.setattr("kgvsf.tasks.images.adapt.STEPS_A_DATE", 1)
     monkeypatch.setattr(
         "kgvsf.tasks.images.adapt.PRITHVI_RATE", 3e-3
@@ -116,8 +116,8 @@ def test_a_tuned_checkpoint_fills_better(run, common, film, cloud, tmp_path, mon
     errors = []
     for model in (published, tmp_path / "tuned"):
         result = run("cloud-fill", date=DAY, model=model, **common)
-        assert_only_cloud_is_replaced(result, film, cloud)
-        miss = pixels(result["output"]).astype(int) - film.truth[film.index(DAY)]
+        assert_only_cloud_is_replaced(result, fake, cloud)
+        miss = pixels(result["output"]).astype(int) - fake.truth[fake.index(DAY)]
         errors.append(abs(miss)[:, cloud].mean())
     assert errors[1] < errors[0]
     with pytest.raises(InputError, match="tuned on imagery after as_of"):

@@ -27,9 +27,9 @@ def torch_restored():
 
 @pytest.fixture
 def inputs(tmp_path):
-    film = landscape.Film(landscape.dates("2021-05-11", 9), landscape.grid((40, 600)))
-    film.cloud("2021-05-31", np.indices(film.shape)[1] % 300 < 140)
-    return {"imagery": film.save(tmp_path / "cube.nc"), "weather": "none"}
+    fake = landscape.FakeSeries(landscape.dates("2021-05-11", 9), landscape.grid((40, 600)))
+    fake.cloud("2021-05-31", np.indices(fake.shape)[1] % 300 < 140)
+    return {"imagery": fake.save(tmp_path / "cube.nc"), "weather": "none"}
 
 
 @pytest.mark.parametrize("task", JOBS)

@@ -322,9 +322,9 @@ def test_warnings_of_groups_reach_the_result(run, services):
 @pytest.mark.parametrize("change", ["nothing", "the cube", "a part"])
 def test_resuming_notices_what_changed(run, tmp_path, change):
     """The cube shares the output's stem, and its copy keeps the size and the time."""
-    film = landscape.Film(landscape.dates("2021-05-26", 5), GRID)
+    fake = landscape.FakeSeries(landscape.dates("2021-05-26", 5), GRID)
     far = shapely.box(530_000, 5_600_000, 530_100, 5_600_100)
-    cube = Path(film.save(tmp_path / "out.nc"))
+    cube = Path(fake.save(tmp_path / "out.nc"))
 
     def attempt():
         with pytest.raises(KgvsfError, match="1 of 2 parcels"):

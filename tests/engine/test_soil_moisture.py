@@ -159,13 +159,13 @@ def test_frozen_ground_is_flagged_and_no_weather_is_refused(soil):
 
 
 def test_imagery_gives_a_flagged_wetness_layer_and_is_used_only_if_it_helps(soil, tmp_path):
-    film = landscape.Film(landscape.dates("2020-06-01", 46, step=10), landscape.grid(72))
-    film.counts[:, 5, :24, :24] = (
-        film.counts[:, 5, :24, :24] * 0.75
+    fake = landscape.FakeSeries(landscape.dates("2020-06-01", 46, step=10), landscape.grid(72))
+    fake.counts[:, 5, :24, :24] = (
+        fake.counts[:, 5, :24, :24] * 0.75
     )  # damp soil is darker in the SWIR
-    film.counts[:, :, 60:, 60:] = np.array([500, 600, 400, 200, 100, 80])[:, None, None]
+    fake.counts[:, :, 60:, 60:] = np.array([500, 600, 400, 200, 100, 80])[:, None, None]
     request = {
-        "imagery": film.save(tmp_path / "cube.nc"),
+        "imagery": fake.save(tmp_path / "cube.nc"),
         "aoi": None,
         "end": "2021-08-28",
         "as_of": "2021-08-28",

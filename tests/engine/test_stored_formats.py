@@ -12,13 +12,13 @@ from tests.support.files import facts, pixels
 
 FIRST = Path(__file__).parents[1] / "stored" / "1"
 GRID = landscape.grid(72, west=500_160, north=5_600_160)
-FILM = landscape.Film(landscape.dates("2021-03-05", 8, step=30), GRID)
+FAKE = landscape.FakeSeries(landscape.dates("2021-03-05", 8, step=30), GRID)
 
 
 def test_a_cube_of_format_1():
     with closing(NetcdfCube(FIRST / "cube.nc")) as cube:
         assert cube.grid == GRID
-        assert np.array_equal(cube.read_bands(range(8), cube.whole), FILM.counts)
+        assert np.array_equal(cube.read_bands(range(8), cube.whole), FAKE.counts)
         assert cube.weather.last_day == 18_929
 
 

@@ -54,10 +54,10 @@ def accented(request, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("name", ["cube.nc", "Plön.nc"])
 def test_a_cube_is_written_and_read_in_any_folder(accented, name):
-    film = landscape.Film(landscape.dates("2021-04-01", 2), landscape.grid(8))
-    film.save(accented / name)
+    fake = landscape.FakeSeries(landscape.dates("2021-04-01", 2), landscape.grid(8))
+    fake.save(accented / name)
     cube = NetcdfCube(accented / name)
-    assert np.array_equal(cube.read_bands([0, 1], (slice(0, 8), slice(0, 8))), film.counts)
+    assert np.array_equal(cube.read_bands([0, 1], (slice(0, 8), slice(0, 8))), fake.counts)
     cube.close()
     assert [path.name for path in accented.iterdir()] == [name]
     (plain := accented / "plain").touch()
@@ -109,7 +109,7 @@ def test_a_missing_visual_cpp_runtime_is_named(code, monkeypatch, run, tmp_path)
         raise error
 
     monkeypatch.setattr(device, "fix_torch_settings", fail)
-    cube = landscape.Film(landscape.dates("2021-04-01", 9), landscape.grid(8)).save(
+    cube = landscape.FakeSeries(landscape.dates("2021-04-01", 9), landscape.grid(8)).save(
         tmp_path / "a.nc"
     )
     with pytest.raises(KgvsfError, match=r"Install the latest Microsoft Visual C\+\+"):

@@ -19,9 +19,9 @@ from tests.support.files import KGVSF, facts, pixels
 
 
 @pytest.fixture
-def corpus(film, tmp_path):
+def corpus(fake, tmp_path):
     days = np.arange(18_600, 18_900)
-    film.save(tmp_path / "site.nc", weather=Weather.from_rows(days, landscape.climate(days)))
+    fake.save(tmp_path / "site.nc", weather=Weather.from_rows(days, landscape.climate(days)))
     (tmp_path / "recipe.toml").write_text('source = [{ path = "site.nc", credit = "generated" }]')
     arguments = [
         "--recipe",
@@ -142,11 +142,11 @@ def test_two_processes_share_one_run(corpus, tmp_path, monkeypatch):
 
 def test_an_adapted_model_is_kept_reused_and_never_used_ahead_of_its_time(run, tmp_path):
     # Steady growth of one band, which the shipped model cannot know of.
-    film = landscape.Film(landscape.dates("2021-01-01", 36), landscape.grid(32))
+    fake = landscape.FakeSeries(landscape.dates("2021-01-01", 36), landscape.grid(32))
     growth = np.exp(0.012 * np.arange(36))[:, None, None]
-    film.counts[:] = film.counts[0]
-    film.counts[:, 4] = film.counts[:, 4] * growth
-    common = {"imagery": film.save(tmp_path / "cube.nc"), "weather": "none"}
+    fake.counts[:] = fake.counts[0]
+    fake.counts[:, 4] = fake.counts[:, 4] * growth
+    common = {"imagery": fake.save(tmp_path / "cube.nc"), "weather": "none"}
     adapted = run("adapt", "model", minutes=0.15, **common)
     assert adapted["kept"], adapted["verdict"]
     trained_on = json.loads((tmp_path / "model/kgvsf.json").read_text())["adaptation"]["dates"]
@@ -165,16 +165,16 @@ def test_an_adapted_model_is_kept_reused_and_never_used_ahead_of_its_time(run, t
     assert not facts(named)["model"]["adapted"]
     assert "after as_of" in named["warnings"][0]
 
-    film.counts += 7  # the same place in other imagery
-    film.save(tmp_path / "cube.nc")
+    fake.counts += 7  # the same place in other imagery
+    fake.save(tmp_path / "cube.nc")
     assert not facts(run("future-image", date="2021-07-10", as_of="2021-06-25", **common))["model"][
         "adapted"
     ]
 
 
-def test_a_model_that_is_no_better_is_not_kept(film, run, tmp_path):
+def test_a_model_that_is_no_better_is_not_kept(fake, run, tmp_path):
     result = run(
-        "adapt", "model", imagery=film.save(tmp_path / "cube.nc"), weather="none", minutes=1e-9
+        "adapt", "model", imagery=fake.save(tmp_path / "cube.nc"), weather="none", minutes=1e-9
     )
     assert not result["kept"]
     assert result["verdict"] in Path(result["report"]).read_text()
@@ -182,7 +182,7 @@ def test_a_model_that_is_no_better_is_not_kept(film, run, tmp_path):
 
 
 def test_adapting_needs_history(run, tmp_path):
-    cube = landscape.Film(landscape.dates("2021-01-01", 5)).save(tmp_path / "cube.nc")
+    cube = landscape.FakeSeries(landscape.dates("2021-01-01", 5)).save(tmp_path / "cube.nc")
     with pytest.raises(NoImageryError, match="needs 12 dates"):
         run("adapt", "model", imagery=cube, weather="none")
     assert not (tmp_path / "model").exists()

@@ -10,14 +10,14 @@ from kgvsf.data.weather import Weather
 from kgvsf.days import day_number, today
 from kgvsf.models.networks.weather_encoder import WEATHER_SCALES
 from kgvsf.request import parse_request
-from kgvsf.sources.weather.as_of import Outlook, load_outlook
+from kgvsf.sources.weather.as_of import WeatherAsOf, load_weather
 from kgvsf.sources.weather.table import read_weather_csv
 from tests.support.landscape import climate
 
 NOW = day_number(today())
 
 
-def outlook(first, last, progress=None, as_of=None):
+def weather_as_of(first, last, progress=None, as_of=None):
     fields = {
         "task": "fetch",
         "start": "2020-01-01",
@@ -25,13 +25,13 @@ def outlook(first, last, progress=None, as_of=None):
         "output": "x.nc",
         "as_of": as_of,
     }
-    return load_outlook(
+    return load_weather(
         parse_request(fields), None, (3.04, 50.81), (first, last), progress or Progress()
     )
 
 
 def test_archive_gap_and_forecast_join_with_every_variable_that_a_model_uses():
-    weather = outlook(NOW - 40, NOW + 60).known
+    weather = weather_as_of(NOW - 40, NOW + 60).known
     table = weather.table(list(WEATHER_SCALES), NOW - 40, 56)
     assert np.isfinite(table).all()
     assert weather.last_day == NOW + 15
@@ -43,21 +43,21 @@ def test_archive_gap_and_forecast_join_with_every_variable_that_a_model_uses():
 
 
 def test_settled_years_are_cached_and_recent_days_are_not(services):
-    outlook(NOW - 800, NOW)
+    weather_as_of(NOW - 800, NOW)
     first = len(services.log)
     services.log.clear()
-    outlook(NOW - 800, NOW)
+    weather_as_of(NOW - 800, NOW)
     assert 0 < len(services.log) < first
     assert all("latitude=50.8&longitude=3.0" in call for call in services.log)
 
 
 def test_a_past_as_of_gets_no_later_weather():
-    assert outlook(NOW - 90, NOW, as_of=today() - timedelta(30)).known.last_day == NOW - 30
+    assert weather_as_of(NOW - 90, NOW, as_of=today() - timedelta(30)).known.last_day == NOW - 30
 
 
 def test_nasa_power_stands_in_and_its_fill_value_is_not_rain(services):
     services.fault = lambda path: 429 if "meteo" in path else None
-    weather = outlook(NOW - 20, NOW, progress := Progress()).known
+    weather = weather_as_of(NOW - 20, NOW, progress := Progress()).known
     assert weather.last_day == NOW - 3
     assert np.nanmin(weather.columns["precip_mm"]) == 0
     assert "NASA POWER" in progress.warnings[0]
@@ -66,7 +66,7 @@ def test_nasa_power_stands_in_and_its_fill_value_is_not_rain(services):
 def test_with_no_service_the_job_goes_on_and_the_key_is_not_shown(services, monkeypatch):
     monkeypatch.setenv("KGVSF_OPEN_METEO_KEY", "hunter2")
     services.fault = lambda path: 400
-    assert not outlook(NOW - 20, NOW, progress := Progress()).known
+    assert not weather_as_of(NOW - 20, NOW, progress := Progress()).known
     assert "apikey=hunter2" in services.log[0]
     assert progress.warnings[0].startswith("Going on without weather")
     assert "hunter2" not in progress.warnings[0]
@@ -74,7 +74,7 @@ def test_with_no_service_the_job_goes_on_and_the_key_is_not_shown(services, monk
 
 def test_past_years_carry_on_from_the_forecast_and_a_backtest_gets_the_same_lead():
     days = np.arange(1000, 2017)
-    known = Outlook(Weather.from_rows(days, {"tmean_c": days}), 2000, "service")
+    known = WeatherAsOf(Weather.from_rows(days, {"tmean_c": days}), 2000, "service")
     ends = [member.table(["tmean_c"], 2016, 2)[:, 0].tolist() for member in known.members(2060)]
     assert ends == [[2016, 2017 - 365], [2016, 2017 - 730]]
     assert known.rewound(1500).known.last_day == 1516

@@ -13,14 +13,14 @@ from tests.support import landscape
 TESTS = Path(__file__).parents[1] / "desktop"
 
 
-def test_in_the_desktop(profile, film, tmp_path):
-    film.cloud("2021-06-10", landscape.disc(film.shape, 40, 40, 25))
+def test_in_the_desktop(profile, fake, tmp_path):
+    fake.cloud("2021-06-10", landscape.disc(fake.shape, 40, 40, 25))
     with (profile.folder / "profiles/default/QGIS/QGIS3.ini").open("a") as settings:
         settings.write("\n[core]\nNewsFeed\\httpsfeedqgisorg\\disabled=true\n")
     (log := tmp_path / "log.txt").touch()
     variables = {
         "DISPLAY": "none",  # QGIS insists on one, even off screen
-        "TEST_CUBE": film.save(tmp_path / "cube.nc"),
+        "TEST_CUBE": fake.save(tmp_path / "cube.nc"),
         "TEST_FOLDER": str(TESTS),
         "TEST_LOG": str(log),
         "TEST_TOOLS": sysconfig.get_path("purelib"),

@@ -138,17 +138,17 @@ def test_ctrl_c_cancels_and_leaves_nothing(profile, catalogue, tmp_path):
 
 
 def test_crops_embeddings_and_field_regression(profile, tmp_path):
-    film = landscape.Film(
+    fake = landscape.FakeSeries(
         landscape.dates("2021-03-05", 12, step=20),
         landscape.grid(120, west=500_160, north=5_600_160),
     )
-    fields, peaks = landscape.fields(film.grid)
+    fields, peaks = landscape.fields(fake.grid)
     parcels = saved(
         tmp_path / "fields.geojson",
         layer(fields, peak=peaks.tolist(), crop=["late" if p > 175 else "early" for p in peaks]),
     )
     common = {
-        "IMAGERY": film.save(tmp_path / "cube.nc"),
+        "IMAGERY": fake.save(tmp_path / "cube.nc"),
         "WEATHER": "none",
         "START": "2021-03-01",
         "END": "2021-10-30",
@@ -173,10 +173,10 @@ def test_crops_embeddings_and_field_regression(profile, tmp_path):
     assert pixels(tmp_path / "c.tif")[0, -12, 12] == pytest.approx(peaks[0], abs=4)
 
 
-def test_soil_next_clear_date_and_anomalies(profile, film, tmp_path):
-    film.cloud("2021-06-10", masked=False)
+def test_soil_next_clear_date_and_anomalies(profile, fake, tmp_path):
+    fake.cloud("2021-06-10", masked=False)
     (tmp_path / "probes.csv").write_text("Date;Soil moisture\n14.06.2021;31,5\n")
-    cube, period = film.save(tmp_path / "cube.nc"), {"START": "2021-05-01", "END": "2021-07-01"}
+    cube, period = fake.save(tmp_path / "cube.nc"), {"START": "2021-05-01", "END": "2021-07-01"}
     soil = profile.run(
         "soilmoisture",
         IMAGERY=cube,

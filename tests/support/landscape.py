@@ -71,7 +71,7 @@ def dates(first, count, step=5):
     return [date.fromisoformat(first) + timedelta(step * n) for n in range(count)]
 
 
-class Film:
+class FakeSeries:
     """An image series that a test can spoil before saving it as a cube."""
 
     def __init__(self, days, box=None):

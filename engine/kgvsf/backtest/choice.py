@@ -10,19 +10,19 @@ COVERAGE = 0.9
 PRIOR_TRIALS = 4  # the shipped calibration counts as this many trials
 
 
-def best(errors: NDArray[np.floating], reluctance: NDArray[np.floating]) -> int:
+def best(errors: NDArray[np.floating], penalty: NDArray[np.floating]) -> int:
     """The candidate with the least error over (trial, candidate).
 
     `reluctance` is what a candidate must gain, summed over trials, as a share of one trial's error.
     """
     if len(errors) < MIN_TRIALS:
-        return int(reluctance.argmin())
-    return int((errors.sum(0) / max(errors.mean(), 1e-9) + reluctance).argmin())
+        return int(penalty.argmin())
+    return int((errors.sum(0) / max(errors.mean(), 1e-9) + penalty).argmin())
 
 
-def best_without_each(errors: NDArray[np.floating], reluctance: NDArray[np.floating]) -> list[int]:
+def best_without_each(errors: NDArray[np.floating], penalty: NDArray[np.floating]) -> list[int]:
     """For each trial, the candidate that the other trials choose, so that its score is honest."""
-    return [best(np.delete(errors, trial, 0), reluctance) for trial in range(len(errors))]
+    return [best(np.delete(errors, trial, 0), penalty) for trial in range(len(errors))]
 
 
 def interval_factor(ratios: Sequence[NDArray[np.floating]], shipped: float) -> float:

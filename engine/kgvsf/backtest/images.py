@@ -17,7 +17,7 @@ from kgvsf.data.series import Pixels
 from kgvsf.models.blend import Blend, Estimates, Estimator
 from kgvsf.models.networks.image_model import ImageModel, weather_input
 from kgvsf.models.statistics.anchor import baseline
-from kgvsf.models.statistics.same_day import Target, fit_join
+from kgvsf.models.statistics.same_day import Target, fit_same_day
 from kgvsf.progress import Progress
 
 SCORED_PIXELS, JOINING_PIXELS = 1500, 2500
@@ -80,9 +80,9 @@ def backtest_images(
     )
     progress.check()
     progress.show("Backtest", 1, 2)
-    blends, reluctance = _candidates(method)
+    blends, penalty = _candidates(method)
     errors = np.array([_errors(outcome, blends) for outcome in outcomes]).reshape(-1, len(blends))
-    chosen = [blends[index] for index in choice.best_without_each(errors, reluctance)]
+    chosen = [blends[index] for index in choice.best_without_each(errors, penalty)]
     whole = [_score(o, blend) for o, blend in zip(outcomes, chosen, strict=True)]
     joined = in_parallel(
         lambda at: _score_joined(outcomes[at], chosen[at], hidden_share or 0),
@@ -91,7 +91,7 @@ def backtest_images(
     partly = [scored for scored in joined if scored]
     progress.show("Backtest", 2, 2)
     return Backtest(
-        blends[choice.best(errors, reluctance)],
+        blends[choice.best(errors, penalty)],
         choice.interval_factor([ratios for _, ratios in whole], SHIPPED_FACTOR),
         choice.interval_factor([ratios for _, ratios in partly], SHIPPED_JOINED_FACTOR),
         with_coverage(whole, SHIPPED_FACTOR),
@@ -103,7 +103,7 @@ def _predict(model: ImageModel, trial: Trial, *, dense: bool) -> _Outcome:
     pixels = Pixels.where(trial.series, trial.series.usable[0].any(-1) if dense else trial.scored)
     pixels = pixels if dense else pixels.sample(SCORED_PIXELS)
     estimator = Estimator(model, trial.series, trial.day)
-    members = trial.outlook.members(trial.day)
+    members = trial.weather_as_of.members(trial.day)
     weathers = [weather_input(w, model.config, trial.day, trial.truth.device) for w in members]
     truth, estimate = pixels.pick(trial.truth[None]), estimator.roughly if dense else estimator
     return _Outcome(
@@ -151,7 +151,7 @@ def _score_joined(
     estimate = pixels.image(outcome.estimates.blended(blend))
     expected = pixels.image(outcome.estimates.expected_error)
     target = Target(trial.series, trial.day, trial.truth, trial.scored & ~cloud, estimate, expected)
-    join = fit_join(target, JOINING_PIXELS)
+    join = fit_same_day(target, JOINING_PIXELS)
     if join is None or not hidden.any():
         return None
     return _compared(outcome, blend, pixels.pick(hidden[None]), *join.apply(target, hidden))

@@ -10,7 +10,7 @@ from kgvsf.batching import in_parallel
 from kgvsf.data.bands import REFLECTANCE_SCALE, Sky
 from kgvsf.data.series import Series
 from kgvsf.screening.stack import Stack
-from kgvsf.sources.weather.as_of import Outlook
+from kgvsf.sources.weather.as_of import WeatherAsOf
 
 MAX_TRIALS = 9
 CLEAN_SHARE = 0.7
@@ -45,7 +45,7 @@ class Trial:
     series: Series  # screened without the hidden dates
     truth: Tensor  # (y, x, 6)
     scored: Tensor  # (y, x)
-    outlook: Outlook
+    weather_as_of: WeatherAsOf
 
 
 class Trials:
@@ -66,11 +66,13 @@ class Trials:
     def __len__(self) -> int:
         return min(MAX_TRIALS, len(self._hidden))
 
-    def each(self, outlook: Outlook) -> list[Trial]:
-        made = in_parallel(lambda index: self._trial(index, outlook), self._hidden[:MAX_TRIALS])
+    def each(self, weather_as_of: WeatherAsOf) -> list[Trial]:
+        made = in_parallel(
+            lambda index: self._trial(index, weather_as_of), self._hidden[:MAX_TRIALS]
+        )
         return [trial for trial in made if trial.scored.any()]
 
-    def _trial(self, index: int, outlook: Outlook) -> Trial:
+    def _trial(self, index: int, weather_as_of: WeatherAsOf) -> Trial:
         day, allowed = int(self.days[index]), self.gap.allows(self.days - self.days[index])
         series = self.sample.select(torch.from_numpy(allowed)).screened().series(day)
         scored = (self.screened.sky[index] == Sky.CLEAR) & series.usable[0].any(-1)
@@ -80,7 +82,7 @@ class Trials:
             series,
             truth,
             scored,
-            outlook.rewound(day - self.gap.lead) if self.gap.lead else outlook,
+            weather_as_of.rewound(day - self.gap.lead) if self.gap.lead else weather_as_of,
         )
 
     def _is_like_the_job(self, index: int) -> bool:

@@ -99,7 +99,7 @@ def log_reflectance(reflectance: Tensor) -> Tensor:
     return reflectance.clamp_min(0).add_(0.03).log_().add_(1.8)
 
 
-def season(days: Tensor, latitude: Tensor) -> Tensor:
+def season_features(days: Tensor, latitude: Tensor) -> Tensor:
     """Day of year as (..., 3): two phases that agree across hemispheres, and the sun's height."""
     angle = (days % YEAR) * (2 * math.pi / YEAR)
     strength = (latitude / 25).clamp(-1, 1)

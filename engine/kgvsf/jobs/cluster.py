@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from kgvsf.data.windows import Window
 from kgvsf.errors import InputError, ServiceError
-from kgvsf.outputs.files import Delivery
+from kgvsf.outputs.files import OutputFiles
 from kgvsf.progress import Progress
 from kgvsf.request import Request, parse_request
 
@@ -112,7 +112,7 @@ def _job_on_worker(fields: dict[str, Any]) -> tuple[dict[str, bytes], dict[str, 
 
     with tempfile.TemporaryDirectory() as folder:
         request = parse_request(fields | {"output": Path(folder, Path(fields["output"]).name)})
-        with Delivery(request) as delivery:
-            run_task(request, delivery, progress := Progress())
-            delivery.publish(progress)
-        return {p.name: p.read_bytes() for p in Path(folder).iterdir()}, delivery.provenance
+        with OutputFiles(request) as output_files:
+            run_task(request, output_files, progress := Progress())
+            output_files.publish(progress)
+        return {p.name: p.read_bytes() for p in Path(folder).iterdir()}, output_files.provenance

@@ -8,7 +8,7 @@ from typing import Any
 from kgvsf.days import day_number
 from kgvsf.jobs.parcel_results import Result, Row
 from kgvsf.outputs.chart import Chart, Marks
-from kgvsf.outputs.files import Delivery
+from kgvsf.outputs.files import OutputFiles
 from kgvsf.outputs.report import Report, Table
 from kgvsf.outputs.styles import class_colours
 from kgvsf.outputs.vector_file import with_results, write_features
@@ -32,23 +32,23 @@ def write_parcels(
     results: Sequence[Result],
     facts: Sequence[Mapping[str, Any]],
     verdict: str,
-    delivery: Delivery,
+    output_files: OutputFiles,
     progress: Progress,
 ) -> None:
     columns = _columns(parcels, [result.row for result in results])
-    layer = delivery.stage(".parcels.gpkg", "parcels")
+    layer = output_files.stage(".parcels.gpkg", "parcels")
     write_features(layer, parcels.geometries, parcels.crs.to_wkt(), columns)
-    _write_table(columns, ".parcels.csv", "parcel_table", delivery)
+    _write_table(columns, ".parcels.csv", "parcel_table", output_files)
     if owners := [index for index, result in enumerate(results) for _ in result.dates]:
         dated = _columns(parcels[owners], [row for result in results for row in result.dates])
-        _write_table(dated, ".parcels.dates.csv", "parcel_dates", delivery)
+        _write_table(dated, ".parcels.dates.csv", "parcel_dates", output_files)
 
-    parts = delivery.results.get("parts", [])
+    parts = output_files.results.get("parts", [])
     note = (
         "Each group of neighbours has its own rasters, backtest and report in "
-        f"{delivery.final('.parts').name}. The main raster is an overview of them."
+        f"{output_files.final('.parts').name}. The main raster is an overview of them."
         if parts
-        else f"{facts[0]['verdict']} See {delivery.final('.html').name}."
+        else f"{facts[0]['verdict']} See {output_files.final('.html').name}."
     )
     report = Report(
         "Parcels",
@@ -61,9 +61,9 @@ def write_parcels(
     )
     if parts:
         legend = {"legend": facts[0]["legend"]} if "legend" in facts[0] else {}
-        delivery.write_report(report, legend | {"parts": parts})
+        output_files.write_report(report, legend | {"parts": parts})
     else:
-        delivery.stage(".parcels.html", "parcel_report").write_text(report.html(), "utf-8")
+        output_files.stage(".parcels.html", "parcel_report").write_text(report.html(), "utf-8")
 
 
 def _columns(parcels: Features, rows: Sequence[Row]) -> Columns:
@@ -72,8 +72,8 @@ def _columns(parcels: Features, rows: Sequence[Row]) -> Columns:
     return with_results(parcels.columns, {"feature": parcels.ids} | ours)
 
 
-def _write_table(columns: Columns, ending: str, role: str, delivery: Delivery) -> None:
-    delivery.write_table(list(columns), zip(*columns.values(), strict=True), ending, role)
+def _write_table(columns: Columns, ending: str, role: str, output_files: OutputFiles) -> None:
+    output_files.write_table(list(columns), zip(*columns.values(), strict=True), ending, role)
 
 
 def _steepest_first(results: Sequence[Result]) -> list[int]:

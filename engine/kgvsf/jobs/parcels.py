@@ -17,7 +17,7 @@ from kgvsf.jobs.parcel_outputs import write_parcels
 from kgvsf.jobs.parcel_results import Result, Results
 from kgvsf.jobs.resuming import Journal, parts_folder, short_key
 from kgvsf.logs import reportable
-from kgvsf.outputs.files import Delivery
+from kgvsf.outputs.files import OutputFiles
 from kgvsf.outputs.overview import write_overview
 from kgvsf.progress import Progress
 from kgvsf.request import Request
@@ -25,7 +25,7 @@ from kgvsf.sources.vectors.features import Features
 from kgvsf.wording import listing
 
 MOST_WARNINGS = 20  # of the groups, that are passed on
-RunTask = Callable[[Request, Delivery, Progress], None]
+RunTask = Callable[[Request, OutputFiles, Progress], None]
 
 
 def run_parcels(
@@ -33,16 +33,16 @@ def run_parcels(
     parcels: Features,
     groups: Sequence[Group],
     run_task: RunTask,
-    delivery: Delivery,
+    output_files: OutputFiles,
     progress: Progress,
 ) -> str | None:
     """Writes every parcel's row. Returns what to tell the user if any failed."""
     results = [Result.failure("it has no area, or does not fit its CRS")] * len(parcels)
     journal = None
     if len(groups) == 1:
-        run_task(_for_group(request, parcels, groups[0], request.output), delivery, progress)
-        found = [Results(request, delivery.stage()).of(parcels[groups[0].members])]
-        facts = [delivery.provenance or {}]
+        run_task(_for_group(request, parcels, groups[0], request.output), output_files, progress)
+        found = [Results(request, output_files.stage()).of(parcels[groups[0].members])]
+        facts = [output_files.provenance or {}]
     else:
         with cluster.connected(request.scheduler) if request.scheduler else nullcontext() as client:
             if (folder := parts_folder(request)).is_file():
@@ -51,7 +51,7 @@ def run_parcels(
                 )
             journal = Journal(request)
             found, facts = _run_groups(
-                journal, parcels, groups, run_task, client, delivery, progress
+                journal, parcels, groups, run_task, client, output_files, progress
             )
     for group, own in zip(groups, found, strict=True):
         for member, result in zip(group.members, own, strict=True):
@@ -60,7 +60,7 @@ def run_parcels(
     rows = [result.row for result in results]
     failed = [index for index, row in enumerate(rows) if row["status"] != "done"]
     verdict = f"{len(rows) - len(failed)} of {len(rows)} parcels have a result."
-    write_parcels(parcels, results, facts, verdict, delivery, progress)
+    write_parcels(parcels, results, facts, verdict, output_files, progress)
     if not failed:
         if journal:
             journal.close()
@@ -88,7 +88,7 @@ def _run_groups(
     groups: Sequence[Group],
     run_task: RunTask,
     client: Any,
-    delivery: Delivery,
+    output_files: OutputFiles,
     progress: Progress,
 ) -> tuple[list[list[Result]], list[dict[str, Any]]]:
     """Each group's results, and the provenance of those that were finished."""
@@ -115,7 +115,7 @@ def _run_groups(
         group, output = groups[number], outputs[number]
         try:
             if number in due:
-                with Delivery(parts[number], is_part=True) as own:
+                with OutputFiles(parts[number], is_part=True) as own:
                     if client:
                         files, own.provenance = cluster.result_of(futures.pop(number), progress)
                         for name, content in files.items():
@@ -154,8 +154,8 @@ def _run_groups(
     if not finished:
         journal.close_if_empty()
         raise error
-    write_overview([finished[number] for number in sorted(finished)], delivery)
-    delivery.results["parts"] = [str(finished[number]) for number in sorted(finished)]
+    write_overview([finished[number] for number in sorted(finished)], output_files)
+    output_files.results["parts"] = [str(finished[number]) for number in sorted(finished)]
     of_parts = [facts[number] for number in sorted(finished)]
     _pass_on_warnings(of_parts, progress)
     return [found[number] for number in range(len(groups))], of_parts

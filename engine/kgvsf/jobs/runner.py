@@ -11,7 +11,7 @@ from kgvsf.errors import InputError, KgvsfError
 from kgvsf.jobs.planned_files import planned_endings
 from kgvsf.jobs.resuming import clear_other_parts
 from kgvsf.outputs.disk import cannot_write, is_disk_full
-from kgvsf.outputs.files import Delivery
+from kgvsf.outputs.files import OutputFiles
 from kgvsf.progress import Progress
 from kgvsf.repeatable import repeatable
 from kgvsf.request import Request, parse_request
@@ -37,8 +37,8 @@ def run_request(fields: object, progress: Progress) -> dict[str, Any]:
     request = parse_request(fields)
     progress.check()
     try:
-        with timed("model", seconds := dict[str, float]()), Delivery(request) as delivery:
-            results = _run(request, delivery, progress)
+        with timed("model", seconds := dict[str, float]()), OutputFiles(request) as output_files:
+            results = _run(request, output_files, progress)
         return results | {"seconds": {stage: round(spent, 2) for stage, spent in seconds.items()}}
     except OSError as error:
         if not is_disk_full(error):
@@ -46,7 +46,7 @@ def run_request(fields: object, progress: Progress) -> dict[str, Any]:
         raise cannot_write(request.output, error.strerror) from error
 
 
-def _run(request: Request, delivery: Delivery, progress: Progress) -> dict[str, Any]:
+def _run(request: Request, output_files: OutputFiles, progress: Progress) -> dict[str, Any]:
     with timed("start-up"):
         from kgvsf.jobs.estimate import BIG_SECONDS, estimate, in_words
         from kgvsf.jobs.groups import group_parcels, parcels_of
@@ -54,7 +54,7 @@ def _run(request: Request, delivery: Delivery, progress: Progress) -> dict[str, 
     parcels = parcels_of(request)
     groups = group_parcels(request, parcels) if parcels else []
     if not request.dry_run:
-        delivery.reserve(planned_endings(request, len(groups)))
+        output_files.reserve(planned_endings(request, len(groups)))
     cost = estimate(request, [group.area for group in groups] or _areas(request, progress))
     if cost["weather_calls"] > OPEN_METEO_CALLS and "KGVSF_OPEN_METEO_KEY" not in os.environ:
         progress.warn(
@@ -66,7 +66,7 @@ def _run(request: Request, delivery: Delivery, progress: Progress) -> dict[str, 
         return {"estimate": cost, "verdict": in_words(cost), "warnings": progress.warnings}
     if 60 * cost["minutes"] > BIG_SECONDS:
         progress.info(in_words(cost))
-    if (free := shutil.disk_usage(delivery.folder).free / 1e6) < cost["disk_mb"] / 2:
+    if (free := shutil.disk_usage(output_files.folder).free / 1e6) < cost["disk_mb"] / 2:
         raise InputError(
             f"The output needs about {cost['disk_mb']} MB, and its disk has {free:.0f} MB free. "
             "Choose another."
@@ -76,11 +76,11 @@ def _run(request: Request, delivery: Delivery, progress: Progress) -> dict[str, 
     if parcels:
         from kgvsf.jobs.parcels import run_parcels
 
-        failure = run_parcels(request, parcels, groups, run_task, delivery, progress)
+        failure = run_parcels(request, parcels, groups, run_task, output_files, progress)
     else:
-        run_task(request, delivery, progress)
+        run_task(request, output_files, progress)
     progress.check()
-    results = delivery.publish(progress)
+    results = output_files.publish(progress)
     if request.suffixes == Request.suffixes:
         clear_other_parts(request, results.get("parts", []), progress)
     if failure:
@@ -106,7 +106,7 @@ def _areas(request: Request, progress: Progress) -> Sequence[Any]:
     return [Area(grid.extent.geom, grid.crs.proj, is_box=True)]  # type: ignore[union-attr]
 
 
-def run_task(request: Request, delivery: Delivery, progress: Progress) -> None:
+def run_task(request: Request, output_files: OutputFiles, progress: Progress) -> None:
     """A GPU that runs out of memory gets smaller batches, and then gives way to the CPU."""
     with timed("start-up"):
         task = import_module(
@@ -121,7 +121,9 @@ def run_task(request: Request, delivery: Delivery, progress: Progress) -> None:
         token = GPU_PIXELS.set(pixels)
         try:
             with repeatable(request):
-                return task.run(request.model_copy(update={"device": device}), delivery, progress)
+                return task.run(
+                    request.model_copy(update={"device": device}), output_files, progress
+                )
         except RuntimeError as error:
             if not next_step or "out of memory" not in str(error):
                 raise

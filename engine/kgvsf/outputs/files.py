@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from kgvsf.outputs.report import Report
 
 
-class Delivery:
+class OutputFiles:
     def __init__(self, request: Request, *, is_part: bool = False) -> None:
         """A part is one group's job within a larger one, whose name the user did not choose."""
         self._request = request

@@ -15,7 +15,7 @@ from rasterio.errors import RasterioIOError
 
 from kgvsf.data.windows import Window
 from kgvsf.outputs.disk import cannot_write
-from kgvsf.outputs.files import Delivery
+from kgvsf.outputs.files import OutputFiles
 from kgvsf.timing import timed
 from kgvsf.version import __version__
 
@@ -104,7 +104,7 @@ def _checksum_on_disk(path: Path) -> int:
 
 @contextmanager
 def styled(
-    delivery: Delivery,
+    output_files: OutputFiles,
     ending: str | None,
     role: str | None,
     grid: GeoBox,
@@ -112,6 +112,6 @@ def styled(
     style: str,
 ) -> Iterator[RasterWriter]:
     """A GeoTIFF, `NAME` plus `ending` plus `.tif`, with its QGIS style beside it."""
-    delivery.stage(f"{ending or ''}.qml").write_text(style, "utf-8")
-    with geotiff(delivery.stage(ending and f"{ending}.tif", role), grid, spec) as writer:
+    output_files.stage(f"{ending or ''}.qml").write_text(style, "utf-8")
+    with geotiff(output_files.stage(ending and f"{ending}.tif", role), grid, spec) as writer:
         yield writer

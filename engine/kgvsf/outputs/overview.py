@@ -10,23 +10,26 @@ import rasterio
 from odc.geo.geobox import GeoBox
 from rasterio.warp import reproject, transform_bounds
 
-from kgvsf.outputs.files import Delivery
+from kgvsf.outputs.files import OutputFiles
 from kgvsf.outputs.geotiff import RasterSpec, styled
 
 MAX_SIDE, MAX_VALUES = 4096, 50_000_000
 
 
-def write_overview(parts: Sequence[Path], delivery: Delivery) -> None:
+def write_overview(parts: Sequence[Path], output_files: OutputFiles) -> None:
     """Of their main rasters and, so that modelled pixels stay marked, their quality rasters."""
-    _mosaic(parts, None, None, delivery)
+    _mosaic(parts, None, None, output_files)
     if parts[0].with_suffix(".quality.tif").exists():
         _mosaic(
-            [part.with_suffix(".quality.tif") for part in parts], ".quality", "quality", delivery
+            [part.with_suffix(".quality.tif") for part in parts],
+            ".quality",
+            "quality",
+            output_files,
         )
 
 
 def _mosaic(
-    parts: Sequence[Path], ending: str | None, role: str | None, delivery: Delivery
+    parts: Sequence[Path], ending: str | None, role: str | None, output_files: OutputFiles
 ) -> None:
     boxes, names = [], None
     with rasterio.open(parts[0]) as first:
@@ -72,6 +75,6 @@ def _mosaic(
                 where=np.isfinite(piece).any(0) & (piece[0] != (spec.nodata or 0)),
             )
     with styled(
-        delivery, ending, role, grid, spec, parts[0].with_suffix(".qml").read_text("utf-8")
+        output_files, ending, role, grid, spec, parts[0].with_suffix(".qml").read_text("utf-8")
     ) as raster:
         raster.write((slice(0, grid.height), slice(0, grid.width)), values)

@@ -14,7 +14,7 @@ from kgvsf.data.cube import Cube, centre_of
 from kgvsf.data.series import Series
 from kgvsf.data.windows import Window, padded, tiles
 from kgvsf.screening.missed_cloud import REACH, screen
-from kgvsf.sources.imagery.mask_sample import BLOCK, Survey
+from kgvsf.sources.imagery.mask_sample import BLOCK, MaskSample
 
 MAX_COUNT = 32_767  # above it the sensor was saturated
 # Snow stands in for a day only if it lay on both sides of it, or was seen this recently.
@@ -44,15 +44,15 @@ class Stack:
 
     @classmethod
     def read_sample(
-        cls, survey: Survey, dates: Sequence[int], blocks: Sequence[Window], device: torch.device
+        cls, masks: MaskSample, dates: Sequence[int], blocks: Sequence[Window], device: torch.device
     ) -> Self:
         """Blocks of the area as one image: in their places if they are all of it, else in a row."""
-        cube = survey.cube
+        cube = masks.cube
         if len(blocks) == len(tiles(cube.whole, BLOCK)):
             return cls.read(cube, dates, cube.whole, device)
-        sky = np.concatenate(survey.read(cube.read_sky, dates, blocks, Sky.NO_DATA), -1)
+        sky = np.concatenate(masks.read(cube.read_sky, dates, blocks, Sky.NO_DATA), -1)
         shown = np.flatnonzero((sky <= Sky.UNKNOWN).any((1, 2)))
-        stored = survey.read(cube.read_bands, np.take(dates, shown).tolist(), blocks, 0)
+        stored = masks.read(cube.read_bands, np.take(dates, shown).tolist(), blocks, 0)
         return cls._assemble(cube, dates, sky, shown, np.concatenate(stored, -1), device)
 
     @classmethod

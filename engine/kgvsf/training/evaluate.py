@@ -25,13 +25,13 @@ from kgvsf.models.networks.cgan import Cgan
 from kgvsf.models.networks.image_model import ImageModel, weather_input
 from kgvsf.models.prithvi_fill import PrithviFiller, load_prithvi, neighbours
 from kgvsf.models.statistics.anchor import age_of, baseline
-from kgvsf.models.statistics.same_day import Target, fit_join
+from kgvsf.models.statistics.same_day import Target, fit_same_day
 from kgvsf.models.store import load_model
 from kgvsf.progress import Progress
 from kgvsf.screening.stack import Stack
-from kgvsf.sources.imagery.mask_sample import GOOD_SHARE, Survey
+from kgvsf.sources.imagery.mask_sample import GOOD_SHARE, MaskSample
 from kgvsf.sources.imagery.netcdf_cube import NetcdfCube
-from kgvsf.sources.weather.as_of import Outlook
+from kgvsf.sources.weather.as_of import WeatherAsOf
 from kgvsf.training.corpus import read_corpus, weighted_sites
 from kgvsf.training.gap_filling import TOO_LITTLE, clean_dates, cloud_shapes, draw_triple, fitted
 from kgvsf.training.loop import Schedule, Trainer
@@ -66,14 +66,14 @@ def evaluate(
     scores: dict[tuple[str, ...], list[list[float]]] = defaultdict(list)
     for path in progress.track("Evaluating", cubes):
         with closing(NetcdfCube(path)) as cube:
-            survey = Survey(cube, None)
-            dates = np.flatnonzero(survey.share(range(len(cube.days))) >= GOOD_SHARE)[
+            masks = MaskSample(cube, None)
+            dates = np.flatnonzero(masks.share(range(len(cube.days))) >= GOOD_SHARE)[
                 -MAX_DATES:
             ].tolist()
             if len(dates) < FEWEST_DATES:
                 progress.warn(f"{path} has too few clear dates to be scored.")
                 continue
-            sample = Stack.read_sample(survey, dates, survey.blocks[:SAMPLE_BLOCKS], device)
+            sample = Stack.read_sample(masks, dates, masks.blocks[:SAMPLE_BLOCKS], device)
             others: dict[str, Filler] = {"cgan": _cgan_filler(rival)} if rival else {}
             if published:
                 others["prithvi"] = _prithvi_filler(PrithviFiller.for_cube(published.network, cube))
@@ -105,7 +105,7 @@ def _cases(
     for task, gap in ((task, gap) for task, options in GAPS.items() for gap in options):
         for number, trial in enumerate(
             Trials(sample, int(sample.days.median()) + 1, after_day, gap).each(
-                Outlook(weather, last, "file")
+                WeatherAsOf(weather, last, "file")
             )
         ):
             trial = Trial(
@@ -113,7 +113,7 @@ def _cases(
                 trial.series,
                 trial.truth,
                 trial.scored,
-                Outlook(weather, trial.day, "file"),
+                WeatherAsOf(weather, trial.day, "file"),
             )
             age = age_of(
                 Pixels.where(trial.series, trial.scored), sample.days.new_tensor([trial.day])
@@ -140,7 +140,7 @@ def _guesses(model: ImageModel, trial: Trial, hidden: Tensor) -> dict[str, Tenso
     pixels = Pixels.where(trial.series, trial.series.usable[0].any(-1))
     estimator = Estimator(model, trial.series, trial.day)
     estimates = estimator(
-        pixels, [weather_input(trial.outlook.known, model.config, trial.day, hidden.device)]
+        pixels, [weather_input(trial.weather_as_of.known, model.config, trial.day, hidden.device)]
     )
     guesses = {"baseline": pixels.image(baseline(pixels, estimator.day))}
     for name, blend in (("anchor", Blend(0, SHIPPED_BLEND.seasonal)), ("network", Blend(1, 0))):
@@ -153,7 +153,7 @@ def _guesses(model: ImageModel, trial: Trial, hidden: Tensor) -> dict[str, Tenso
             image,
             pixels.image(estimates.expected_error),
         )
-        if join := fit_join(target):
+        if join := fit_same_day(target):
             guesses[name] = image.index_put((hidden,), join.apply(target, hidden)[0])
     return guesses
 

@@ -17,7 +17,7 @@ from kgvsf.progress import Progress
 from kgvsf.request import parse_request
 from kgvsf.screening.stack import Stack
 from kgvsf.sources.ground import cropland
-from kgvsf.sources.imagery.mask_sample import GOOD_SHARE, Survey
+from kgvsf.sources.imagery.mask_sample import GOOD_SHARE, MaskSample
 from kgvsf.sources.imagery.source import Imagery
 from kgvsf.sources.vectors.area import WGS84, Area
 from kgvsf.sources.vectors.features import read_features
@@ -136,7 +136,7 @@ def _fetch(
                 if np.isin(layer.read(1), CROP_CODES).mean() < 0.5:
                     return None
         cube = imagery.cube([(day_number(first), day_number(last))])
-        shares = Survey(cube, None).share(range(len(cube.days)))
+        shares = MaskSample(cube, None).share(range(len(cube.days)))
         if (shares >= GOOD_SHARE).sum() < FEWEST_DATES:
             return None
         classes = cube.read_scl([int(shares.argmax())], cube.whole)

@@ -25,7 +25,7 @@ from kgvsf.training.corpus import Site, Source, write_source
 from kgvsf.training.minicubes import is_minicube, read_minicube
 
 
-class Ingredient(BaseModel):
+class RecipeSource(BaseModel):
     """One `[[source]]` of a recipe."""
 
     model_config = ConfigDict(extra="forbid")
@@ -45,7 +45,7 @@ def build_corpus(recipe: Path, data: Path, output: Path, progress: Progress) -> 
     """Paths in the recipe are relative to `data`."""
     try:
         listed = tomllib.loads(recipe.read_text("utf-8-sig"))["source"]
-        ingredients = [Ingredient(**entry) for entry in listed]
+        ingredients = [RecipeSource(**entry) for entry in listed]
     except UnicodeError as error:
         raise InputError(f"The recipe {recipe} is not in UTF-8. Save it as UTF-8.") from error
     except (OSError, KeyError, TypeError, tomllib.TOMLDecodeError, ValidationError) as error:
@@ -103,7 +103,7 @@ def site_of(stack: Stack, weather: Weather) -> Site:
     )
 
 
-def _station_sites(path: Path, ingredient: Ingredient) -> Iterator[Site]:
+def _station_sites(path: Path, ingredient: RecipeSource) -> Iterator[Site]:
     """Sites with measurements and weather, but no imagery."""
     import pandas as pd
 

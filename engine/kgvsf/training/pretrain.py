@@ -51,8 +51,8 @@ class Run:
 
 
 @dataclass(frozen=True)
-class Lesson:
-    """What a module of `training.objectives` returns from `lesson(run)`; it also has `BUDGETS`."""
+class Objective:
+    """What a module of `training.objectives` returns from `build_objective(run)`; it also has `BUDGETS`."""
 
     network: Any
     losses: Callable[[Any, int, np.random.Generator], dict[str, Tensor]]
@@ -92,10 +92,10 @@ def pretrain(
     rate = learning_rate or budget.rate
     schedule = Schedule(run.steps, rate, seed, budget.weight_decay, mixed)
     torch.manual_seed(seed)
-    lesson: Lesson = module.lesson(run)
+    objective: Objective = module.build_objective(run)
     remedy = f"The learning rate was {rate:g}: run again with --learning-rate {rate / 3:.2g}."
     trainer: Trainer[Network] = Trainer(
-        lesson.network.to(device), lesson.losses, schedule, if_diverged=remedy
+        objective.network.to(device), objective.losses, schedule, if_diverged=remedy
     )
     settings = {"network": network, "preset": preset, "batch": run.batch, **asdict(schedule)}
     settings |= {"processes": process_count()} | (asdict(run.variant) if network == "kgvsf" else {})
@@ -110,6 +110,6 @@ def pretrain(
     leave_processes()
     if rank:
         return
-    card |= {"losses": trainer.curve(), **lesson.finish(trained)}
+    card |= {"losses": trainer.curve(), **objective.finish(trained)}
     save_model(output, trained, card)
     checkpoint.unlink(missing_ok=True)

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from kgvsf.data.bands import BANDS, NIR, RED
-from kgvsf.data.series import Pixels, log_reflectance, season
+from kgvsf.data.series import Pixels, log_reflectance, season_features
 from kgvsf.models.networks.layers import mlp
 from kgvsf.models.statistics.anchor import NEVER
 
@@ -58,8 +58,8 @@ class AnchoredHead(nn.Module):
         observed = slots(pixels.reflectance)
         around = slots(_neighbour_mean(pixels))
         level, logs = log_reflectance(anchor), log_reflectance(observed)
-        seasons = season(series.days, series.latitude[:, None])
-        target_season = season(day, series.latitude)[item]
+        seasons = season_features(series.days, series.latitude[:, None])
+        target_season = season_features(day, series.latitude)[item]
         lag = offset.float()
         timing = [
             torch.tanh(lag / 15),

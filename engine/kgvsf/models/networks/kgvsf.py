@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from kgvsf.data.bands import BANDS
-from kgvsf.data.series import log_reflectance, season
+from kgvsf.data.series import log_reflectance, season_features
 from kgvsf.days import YEAR
 from kgvsf.models.networks.layers import Block, mlp, transformer
 from kgvsf.models.networks.weather_encoder import WeatherEncoder
@@ -114,7 +114,7 @@ class Kgvsf(nn.Module):
         rows = index.clamp_min(0)[..., None].expand(-1, -1, weather.shape[-1])
         is_used = self.weather_use == "all" or (self.weather_use == "past" and not ahead)
         matched = weather.gather(1, rows) * (is_used & (index >= 0))[..., None]
-        return matched + self.day_embedding(season(days, latitude[:, None]))
+        return matched + self.day_embedding(season_features(days, latitude[:, None]))
 
     def encode_series(
         self, images: Tensor, conditions: Tensor, keep: Tensor | None = None

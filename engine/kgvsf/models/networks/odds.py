@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from kgvsf.data.series import season
+from kgvsf.data.series import season_features
 from kgvsf.days import YEAR
 from kgvsf.models.networks.layers import Network
 from kgvsf.models.statistics.logistic import logit
@@ -57,7 +57,9 @@ def features(past: Past, days: np.ndarray, weather: np.ndarray, blur_days: int =
         return logit(mean(past.clear, weight, usual, count)) - logit(usual)
 
     def sun(when: np.ndarray) -> np.ndarray:
-        return season(torch.tensor(when + blur_days), torch.tensor(past.latitude))[:, 2].numpy()
+        return season_features(torch.tensor(when + blur_days), torch.tensor(past.latitude))[
+            :, 2
+        ].numpy()
 
     in_season, overcast = np.exp(-((apart / 50) ** 2)), past.cloud > 0.95
     history = [

@@ -12,7 +12,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from kgvsf.data.series import season
+from kgvsf.data.series import season_features
 from kgvsf.models.networks.layers import Network, mlp
 from kgvsf.models.networks.weather_encoder import WeatherEncoder
 from kgvsf.models.statistics.stations import Stations
@@ -35,7 +35,7 @@ PRESETS = {"paper": SoilConfig(256, 8), "small": SoilConfig(64, 6)}
 
 
 @dataclass(frozen=True)
-class Course:
+class SoilOutput:
     """The network's outputs for (batch, day), in m3/m3."""
 
     moisture: Tensor  # its mean is arbitrary
@@ -43,8 +43,8 @@ class Course:
     error: Tensor  # expected absolute error once the level is known
     calibrated_error: Tensor  # and once the ways are too
 
-    def __getitem__(self, part: tuple[slice | Tensor, ...]) -> "Course":
-        return Course(*(values[part] for values in vars(self).values()))
+    def __getitem__(self, part: tuple[slice | Tensor, ...]) -> "SoilOutput":
+        return SoilOutput(*(values[part] for values in vars(self).values()))
 
     def design(self) -> Tensor:
         """The terms that probes weigh, scaled so that each weight is a priori standard normal."""
@@ -69,13 +69,13 @@ class SoilModel(Network):
         self.trees, self.stations = Trees(200, 31), Stations()
         self.register_buffer("level_error", torch.zeros(()))
 
-    def forward(self, weather: Tensor, days: Tensor, latitude: Tensor) -> Course:
+    def forward(self, weather: Tensor, days: Tensor, latitude: Tensor) -> SoilOutput:
         """`weather` is (batch, day, variable), `days` (batch, day), `latitude` (batch,)."""
         rain = (weather[..., :1].clamp_min(0).log1p() - 0.5).nan_to_num()
-        states = self.weather_encoder(weather, rain, season(days, latitude[:, None]))
+        states = self.weather_encoder(weather, rain, season_features(days, latitude[:, None]))
         outputs = self.head(F.dropout(states, 0.1, self.training)).float()
         errors = UNIT * (outputs[..., 1:3] / 2 - 0.7).exp()
-        return Course(UNIT * outputs[..., 0], UNIT * outputs[..., 3:] / 2, *errors.unbind(-1))
+        return SoilOutput(UNIT * outputs[..., 0], UNIT * outputs[..., 3:] / 2, *errors.unbind(-1))
 
     def level(self, means: np.ndarray, place: tuple[float, float], climate: np.ndarray) -> float:
         """The mean moisture over the days whose `fading_means` these are."""
@@ -86,7 +86,7 @@ class SoilModel(Network):
 def fading_means(weather: np.ndarray, days: np.ndarray, latitude: float) -> np.ndarray:
     """The trees' inputs, (day, feature): the season, and the weather over ever longer pasts."""
     known = np.isfinite(weather)
-    columns = [season(torch.tensor(days), torch.tensor(latitude)).numpy()]
+    columns = [season_features(torch.tensor(days), torch.tensor(latitude)).numpy()]
     for half_life in (2, 10, 30, 120):
         memory = 0.5 ** (np.arange(8 * half_life) / half_life)
         total, weight = (

@@ -17,10 +17,12 @@ def fit_logistic(
 ) -> np.ndarray:
     """The most probable weights under a Gaussian prior, by damped Newton steps."""
     start = np.broadcast_to(np.asarray(prior, float), features.shape[1:])
-    stiffness, weights = np.diag(np.broadcast_to(precision, start.shape)), start.copy()
+    prior_precision, weights = np.diag(np.broadcast_to(precision, start.shape)), start.copy()
     for _ in range(30):
         chance = sigmoid(features @ weights)
-        slope = features.T @ (chance - outcome) + stiffness @ (weights - start)
-        curvature = (features.T * np.maximum(chance * (1 - chance), 0.05)) @ features + stiffness
+        slope = features.T @ (chance - outcome) + prior_precision @ (weights - start)
+        curvature = (
+            features.T * np.maximum(chance * (1 - chance), 0.05)
+        ) @ features + prior_precision
         weights -= np.linalg.solve(curvature, slope)
     return weights

@@ -44,7 +44,7 @@ class Target:
 
 
 @dataclass(frozen=True)
-class Join:
+class SameDayRegression:
     dates: Tensor  # indices of the dates that explain the target
     landmarks: Tensor  # (landmark, trait): typical clear pixels
     unit: Tensor  # of distance between traits
@@ -92,7 +92,7 @@ class Join:
         return guess, traits[:, :24] / self.unit, novelty
 
 
-def fit_join(target: Target, most_pixels: int = MAX_PIXELS) -> Join | None:
+def fit_same_day(target: Target, most_pixels: int = MAX_PIXELS) -> SameDayRegression | None:
     """None if too little of the date is visible to learn from."""
     pixels = Pixels.where(target.series, target.visible).sample(most_pixels)
     if len(pixels) < MIN_PIXELS:
@@ -112,7 +112,9 @@ def fit_join(target: Target, most_pixels: int = MAX_PIXELS) -> Join | None:
     error = (_unroot(_root(observed) - residual) - observed).abs().mean(0)
     ratio = error / pixels.pick(target.expected_error[None]).mean(0)
     usual = novelty.mean().clamp_min(0.01)
-    return Join(dates, landmarks, unit, centre, weights, shift, ratio.clamp_min(0.05), usual)
+    return SameDayRegression(
+        dates, landmarks, unit, centre, weights, shift, ratio.clamp_min(0.05), usual
+    )
 
 
 def _root(reflectance: Tensor) -> Tensor:

@@ -22,7 +22,7 @@ GOOD_SHARE = 0.3
 DATES_A_READ = 8
 
 
-class Survey:
+class MaskSample:
     def __init__(self, cube: Cube, area: Area | None) -> None:
         self.cube, self.is_compact = cube, np.prod(window_shape(cube.whole)) <= READ_AT_ONCE
         blocks, self.blocks, inside = tiles(cube.whole, BLOCK), [], []

@@ -20,7 +20,7 @@ ENSEMBLE_YEARS = 5
 
 
 @dataclass(frozen=True)
-class Outlook:
+class WeatherAsOf:
     """`known` reaches past `as_of` only with a service's forecast or a user's own rows."""
 
     known: Weather
@@ -52,16 +52,16 @@ class Outlook:
         return members or [self.known]
 
 
-def order_outlook(
+def prefetch_weather(
     request: Request,
     own: Weather | None,
     place: tuple[float, float],
     period: Period,
     progress: Progress,
-) -> Future[Outlook]:
+) -> Future[WeatherAsOf]:
     """`load_outlook` in the background. What is wrong with a user's file is raised at once."""
     pool = ThreadPoolExecutor(1)
-    ordered = pool.submit(load_outlook, request, own, place, period, progress)
+    ordered = pool.submit(load_weather, request, own, place, period, progress)
     pool.shutdown(wait=False)
     if request.weather not in ("auto", "power"):
         ordered.result()
@@ -69,7 +69,7 @@ def order_outlook(
 
 
 @timed("weather")
-def load_outlook(
+def load_weather(
     request: Request,
     own: Weather | None,
     place: tuple[float, float],
@@ -77,19 +77,19 @@ def load_outlook(
     progress: Progress,
     *,
     for_soil: bool = False,
-) -> Outlook:
+) -> WeatherAsOf:
     """`own` is the cube's weather. Only soil moisture cannot go on if the services fail."""
     as_of, (first, last) = day_number(request.as_of), period
     if request.weather == "none":
-        return Outlook(Weather(), as_of, "none")
+        return WeatherAsOf(Weather(), as_of, "none")
     if request.weather not in ("auto", "power"):
         path = Path(request.weather).expanduser()
         weather = read_weather_csv(path, progress)
         if not weather.between(first, last):
             progress.warn(f"{path.name} has no weather for the dates of this job.")
-        return Outlook(weather, as_of, "file")
+        return WeatherAsOf(weather, as_of, "file")
     if own and request.weather == "auto":
-        return Outlook(own.until(as_of), as_of, "cube")
+        return WeatherAsOf(own.until(as_of), as_of, "cube")
     # No forecast of a past day survives, and the weather that followed it must not be used.
     reach = as_of + FORECAST_DAYS if request.as_of >= today() else as_of
     try:
@@ -101,5 +101,5 @@ def load_outlook(
         if for_soil:
             raise
         progress.warn(f"Going on without weather. {error}")
-        return Outlook(Weather(), as_of, "none")
-    return Outlook(weather, as_of, "service")
+        return WeatherAsOf(Weather(), as_of, "none")
+    return WeatherAsOf(weather, as_of, "service")

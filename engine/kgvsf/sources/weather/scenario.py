@@ -10,7 +10,7 @@ from kgvsf.days import date_of, iso, years_before
 from kgvsf.errors import InputError
 from kgvsf.progress import Progress
 from kgvsf.request import SCENARIOS
-from kgvsf.sources.weather.as_of import Outlook
+from kgvsf.sources.weather.as_of import WeatherAsOf
 from kgvsf.sources.weather.table import read_weather_csv
 
 # Description, factor on rain, degrees added.
@@ -51,12 +51,14 @@ class Scenario:
         """The first day of real weather that it needs."""
         return self._period[0] - self._shift
 
-    def members(self, outlook: Outlook) -> list[Weather]:
-        normal = outlook.members(self._period[1])
+    def members(self, weather_as_of: WeatherAsOf) -> list[Weather]:
+        normal = weather_as_of.members(self._period[1])
         if self._name in _CHANGES:
             futures = [self._changed(member.between(*self._period)) for member in normal]
         else:
-            given = self._given or outlook.known.until(outlook.as_of).shifted(self._shift)
+            given = self._given or weather_as_of.known.until(weather_as_of.as_of).shifted(
+                self._shift
+            )
             futures = [given.between(*self._period)] * len(normal)
         first, last = self._period
         if (

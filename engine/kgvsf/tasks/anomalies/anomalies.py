@@ -20,18 +20,18 @@ from kgvsf.models.surprise import latent_errors, views_of
 from kgvsf.outputs import styles
 from kgvsf.outputs.chart import Chart, Marks
 from kgvsf.outputs.credits import data_credits
-from kgvsf.outputs.files import Delivery
+from kgvsf.outputs.files import OutputFiles
 from kgvsf.outputs.geotiff import RasterSpec, styled
 from kgvsf.outputs.report import Picture, Report, Table
 from kgvsf.progress import Progress
 from kgvsf.request import Anomalies
 from kgvsf.screening.missed_cloud import REACH
 from kgvsf.screening.stack import Stack
-from kgvsf.sources.imagery.mask_sample import GOOD_SHARE, Survey
+from kgvsf.sources.imagery.mask_sample import GOOD_SHARE, MaskSample
 from kgvsf.sources.imagery.source import Imagery
 from kgvsf.sources.vectors.area import Area, pixels_in
 from kgvsf.sources.vectors.cover import cover_of
-from kgvsf.sources.weather.as_of import load_outlook
+from kgvsf.sources.weather.as_of import load_weather
 
 CONTEXT_DAYS, CONTEXT_DATES, DATES_AT_ONCE = 90, 6, 20
 FEWEST_DATES, SAMPLE_BLOCKS = 4, 4
@@ -47,16 +47,16 @@ COLUMNS = (
 )
 
 
-def run(request: Anomalies, delivery: Delivery, progress: Progress) -> None:
+def run(request: Anomalies, output_files: OutputFiles, progress: Progress) -> None:
     first, last = day_number(request.start), day_number(request.end)
     device = choose_device(request.device, progress)
     model = load_model(Lewm, request.model, device)
     with Imagery(request, progress) as imagery:
         period = first - CONTEXT_DAYS, last + CONTEXT_DAYS
-        survey = Survey(cube := imagery.cube([period]), imagery.area)
+        masks = MaskSample(cube := imagery.cube([period]), imagery.area)
         if not cube.bands:
             raise InputError("The imagery has a cloud mask but no bands. Give a cube with bands.")
-        shares = survey.share(range(len(cube.days)))
+        shares = masks.share(range(len(cube.days)))
         dates = np.flatnonzero(shares >= GOOD_SHARE)
         ranked = np.flatnonzero((cube.days[dates] >= first) & (cube.days[dates] <= last))
         if len(ranked) < FEWEST_DATES:
@@ -67,10 +67,10 @@ def run(request: Anomalies, delivery: Delivery, progress: Progress) -> None:
         start = max(0, ranked[0] - CONTEXT_DATES)
         dates, ranked = dates[start : ranked[-1] + 1 + CONTEXT_DATES], ranked - start
         days = cube.days[dates]
-        weather = load_outlook(request, cube.weather, centre_of(cube.grid), period, progress).known
+        weather = load_weather(request, cube.weather, centre_of(cube.grid), period, progress).known
         credits = data_credits(days, cube.credits, weather.credits)
 
-        sample = Stack.read_sample(survey, dates.tolist(), survey.blocks[:SAMPLE_BLOCKS], device)
+        sample = Stack.read_sample(masks, dates.tolist(), masks.blocks[:SAMPLE_BLOCKS], device)
         screened, side = sample.screened(), model.network.config.image
         views = (views_of(sample.counts, s.sky <= Sky.UNKNOWN, side) for s in (screened, sample))
         latent = np.full(len(dates), np.nan)
@@ -79,7 +79,7 @@ def run(request: Anomalies, delivery: Delivery, progress: Progress) -> None:
                 model.network, next(views), next(views), days, sample.latitude, weather
             )
         pixel, rejected = _map_surprise(
-            cube, imagery.area, dates, ranked, credits, device, delivery, progress
+            cube, imagery.area, dates, ranked, credits, device, output_files, progress
         )
 
     score = combined_score(latent[ranked], pixel)
@@ -89,7 +89,7 @@ def run(request: Anomalies, delivery: Delivery, progress: Progress) -> None:
         [rank, iso(days[ranked[row]]), *("" if np.isnan(v) else v for v in table[row].tolist())]
         for rank, row in enumerate(order, 1)
     ]
-    delivery.write_table(COLUMNS, rows)
+    output_files.write_table(COLUMNS, rows)
     counts = sample.counts[:, sample.has_band].cpu().numpy()
     report = Report(
         f"Anomalies from {request.start} to {request.end}",
@@ -117,7 +117,7 @@ def run(request: Anomalies, delivery: Delivery, progress: Progress) -> None:
         [Table("Ranking", COLUMNS, rows)],
         credits,
     )
-    delivery.write_report(
+    output_files.write_report(
         report, {"model": {"lewm": model.digest}, "ranking": [row[1] for row in rows]}
     )
 
@@ -138,7 +138,7 @@ def combined_score(latent: np.ndarray, pixel: np.ndarray) -> np.ndarray:
 
 def _map_surprise(
     cube: Cube, area: Area | None, dates: np.ndarray, ranked: np.ndarray, credits: Sequence[str],
-    device: torch.device, delivery: Delivery, progress: Progress,
+    device: torch.device, output_files: OutputFiles, progress: Progress,
 ) -> tuple[np.ndarray, np.ndarray]:  # fmt: skip
     """Writes a band a date; returns each date's root mean square, and the share screened out."""
     days = cube.days[dates[ranked]].tolist()
@@ -149,7 +149,7 @@ def _map_surprise(
     spec = RasterSpec([iso(day) for day in days], "float32", np.nan, tags=tags)
     sums = np.zeros((len(days), 3))
     with styled(
-        delivery, None, None, cube.grid, spec, styles.band_style(styles.SURPRISE, periods)
+        output_files, None, None, cube.grid, spec, styles.band_style(styles.SURPRISE, periods)
     ) as raster:
         for window in progress.track("Comparing dates", tiles(cube.whole, CHIP)):
             inside = pixels_in(area, cube.grid[window])

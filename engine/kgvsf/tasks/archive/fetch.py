@@ -10,12 +10,12 @@ from kgvsf.data.windows import tiles, window_shape
 from kgvsf.days import day_number, iso
 from kgvsf.outputs.credits import data_credits
 from kgvsf.outputs.cube_file import cube_file
-from kgvsf.outputs.files import Delivery
+from kgvsf.outputs.files import OutputFiles
 from kgvsf.progress import Progress
 from kgvsf.request import Fetch
 from kgvsf.sources.imagery.losses import losses_of, without_lost_scenes
 from kgvsf.sources.imagery.source import Imagery
-from kgvsf.sources.weather.as_of import load_outlook
+from kgvsf.sources.weather.as_of import load_weather
 
 WINDOW = 1024
 PIXELS_A_READ = 8_000_000
@@ -23,11 +23,11 @@ USEFUL_SHARE = 0.02  # of a window; on a cloudier date only its mask is kept
 WEATHER_LEAD_IN = 365
 
 
-def run(request: Fetch, delivery: Delivery, progress: Progress) -> None:
-    without_lost_scenes(partial(_fetch, request, delivery, progress), progress)
+def run(request: Fetch, output_files: OutputFiles, progress: Progress) -> None:
+    without_lost_scenes(partial(_fetch, request, output_files, progress), progress)
 
 
-def _fetch(request: Fetch, delivery: Delivery, progress: Progress) -> None:
+def _fetch(request: Fetch, output_files: OutputFiles, progress: Progress) -> None:
     known_losses = losses_of(progress).count
     first, last = day_number(request.start), day_number(min(request.end, request.as_of))
     with Imagery(request, progress) as imagery:
@@ -35,7 +35,7 @@ def _fetch(request: Fetch, delivery: Delivery, progress: Progress) -> None:
         if not len(cube.days):
             raise imagery.nothing_found(first, last)
         period = first - WEATHER_LEAD_IN, last
-        weather = load_outlook(
+        weather = load_weather(
             request, cube.weather, centre_of(cube.grid), period, progress
         ).known.between(*period)
         credits = data_credits(cube.days, cube.credits)
@@ -46,7 +46,9 @@ def _fetch(request: Fetch, delivery: Delivery, progress: Progress) -> None:
             for window in tiles(cube.whole, WINDOW)
             for start in range(0, len(cube.days), at_once)
         ]
-        with cube_file(delivery.stage(), cube.grid, cube.acquisitions, weather, credits) as writer:
+        with cube_file(
+            output_files.stage(), cube.grid, cube.acquisitions, weather, credits
+        ) as writer:
             for band in cube.bands:  # even if every date is overcast
                 writer.write(band, 0, (slice(0, 1), slice(0, 1)), np.zeros((1, 1), np.uint16))
             for window, dates in progress.track("Writing the cube", pieces):
@@ -78,6 +80,6 @@ def _fetch(request: Fetch, delivery: Delivery, progress: Progress) -> None:
         }
         for day, count, a in zip(cube.days, clear, cube.acquisitions, strict=True)
     ]
-    delivery.write_provenance(
+    output_files.write_provenance(
         {"scenes": passes, "warnings": progress.warnings, "credits": [*credits, *weather.credits]}
     )

@@ -2,20 +2,22 @@
 
 from kgvsf.data.bands import Sky
 from kgvsf.days import day_number, iso
-from kgvsf.outputs.files import Delivery
+from kgvsf.outputs.files import OutputFiles
 from kgvsf.progress import Progress
 from kgvsf.request import Passes
-from kgvsf.sources.imagery.mask_sample import Survey
+from kgvsf.sources.imagery.mask_sample import MaskSample
 from kgvsf.sources.imagery.source import Imagery
 
 
-def run(request: Passes, delivery: Delivery, progress: Progress) -> None:
+def run(request: Passes, output_files: OutputFiles, progress: Progress) -> None:
     period = day_number(request.start), day_number(request.end)
     with Imagery(request, progress) as imagery:
         cube = imagery.cube([period])
         if not len(cube.days):
             raise imagery.nothing_found(*period)
-        shares = Survey(cube, imagery.area).state_shares(range(len(cube.days))).round(3).tolist()
+        shares = (
+            MaskSample(cube, imagery.area).state_shares(range(len(cube.days))).round(3).tolist()
+        )
     rows = [
         [
             iso(day),
@@ -26,6 +28,6 @@ def run(request: Passes, delivery: Delivery, progress: Progress) -> None:
         ]
         for day, share, acquisition in zip(cube.days, shares, cube.acquisitions, strict=True)
     ]
-    delivery.write_table(
+    output_files.write_table(
         ["date", "clear_share", "cloud_share", "missing_share", "satellite"], rows, None
     )

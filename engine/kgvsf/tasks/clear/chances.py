@@ -8,13 +8,13 @@ import torch
 from kgvsf.days import YEAR
 from kgvsf.models.networks import lewm, odds
 from kgvsf.models.statistics.logistic import fit_logistic, sigmoid
-from kgvsf.sources.weather.as_of import Outlook
+from kgvsf.sources.weather.as_of import WeatherAsOf
 
 # The trees' logit with no weather; climatology's departure from it; what weather changes; LeWM's
 # departure from that; cloud cover; and a constant.
 TERMS = ("history", "climatology", "weather", "lewm", "cloud_cover", "offset")
 SHIPPED = np.array([1.0, 0.0, 1.0, 0.15, 0.0, 0.0])
-STIFFNESS = np.array(
+PRIOR_PRECISION = np.array(
     [150.0, 60.0, 40.0, 60.0, 10.0, 120.0]
 )  # neighbouring passes are not independent
 TRIAL_DAYS, TRIALS, FOLDS, FEWEST_PASSES = 30, 24, 4, 6
@@ -22,12 +22,12 @@ FORECAST_FADES_DAYS = 7.0
 
 
 @dataclass(frozen=True)
-class Backtest:
+class PassBacktest:
     """Past passes, each foreseen from up to a month before with weights from other months."""
 
     weights: np.ndarray
     clear: np.ndarray
-    foreseen: np.ndarray
+    predicted: np.ndarray
     climatology: np.ndarray
 
     def brier(self, chances: np.ndarray) -> float:
@@ -36,23 +36,27 @@ class Backtest:
 
 class Forecaster:
     def __init__(
-        self, trees: odds.Odds, world: lewm.Lewm, past: odds.Past, outlook: Outlook
+        self, trees: odds.Odds, world: lewm.Lewm, past: odds.Past, weather_as_of: WeatherAsOf
     ) -> None:
-        self._trees, self._world, self.past, self.outlook = trees, world, past, outlook
+        self._trees, self._world, self.past, self.weather_as_of = trees, world, past, weather_as_of
         self._device = world.probes.device
         self._latents = world.encode(lewm.mask_frames(self._tensor(past.cloud), world.config.image))
 
     def trust(self, lead: np.ndarray) -> np.ndarray:
         """A service's forecast fades with lead time; a user's own rows do not."""
         fading = (
-            np.exp(-((lead / FORECAST_FADES_DAYS) ** 2)) if self.outlook.origin == "service" else 1
+            np.exp(-((lead / FORECAST_FADES_DAYS) ** 2))
+            if self.weather_as_of.origin == "service"
+            else 1
         )
-        return (lead <= self.outlook.lead) * fading
+        return (lead <= self.weather_as_of.lead) * fading
 
     def terms(self, as_of: int, days: np.ndarray) -> np.ndarray:
         """(pass, term) for passes on `days`, from what was known on `as_of`."""
         past, trust = self.past.until(as_of), self.trust(days - as_of)
-        weather = np.where(trust[:, None] > 0, self.outlook.known.on(odds.WEATHER, days), np.nan)
+        weather = np.where(
+            trust[:, None] > 0, self.weather_as_of.known.on(odds.WEATHER, days), np.nan
+        )
         table = odds.features(past, days, weather)
         informed, blind = (
             self._trees(self._tensor(t)).cpu().numpy() for t in (table, odds.without_weather(table))
@@ -70,7 +74,7 @@ class Forecaster:
     ) -> np.ndarray:
         recent = slice(max(0, len(past.days) - lewm.HISTORY), len(past.days))
         dates, span = np.r_[past.days[recent], days], self._world.config.weather_days
-        daily = self.outlook.known.on(
+        daily = self.weather_as_of.known.on(
             lewm.WEATHER, (dates[1:, None] - np.arange(span)[::-1]).ravel()
         )
         daily = daily.reshape(len(dates) - 1, span, -1)
@@ -79,7 +83,7 @@ class Forecaster:
         predicted = self._world.rollout(self._latents[None, recent], steps[None])
         return self._world.usable_logits(predicted)[0].cpu().numpy()
 
-    def backtest(self) -> Backtest:
+    def backtest(self) -> PassBacktest:
         days, rows, outcomes, folds = self.past.days, [np.empty((0, len(TERMS)))], [], []
         for trial in range(1, TRIALS + 1):
             as_of = int(days[-1]) - trial * TRIAL_DAYS
@@ -89,12 +93,12 @@ class Forecaster:
                 outcomes += self.past.clear[hidden].tolist()
                 folds += [trial % FOLDS] * hidden.sum()
         terms, clear, fold = np.concatenate(rows), np.array(outcomes, float), np.array(folds)
-        foreseen = np.zeros(len(clear))
+        predicted = np.zeros(len(clear))
         for held_out in (fold == number for number in range(FOLDS)):
-            weights = fit_logistic(terms[~held_out], clear[~held_out], SHIPPED, STIFFNESS)
-            foreseen[held_out] = sigmoid(terms[held_out] @ weights)
-        weights = fit_logistic(terms, clear, SHIPPED, STIFFNESS)
-        return Backtest(weights, clear, foreseen, sigmoid(terms[:, 0] + terms[:, 1]))
+            weights = fit_logistic(terms[~held_out], clear[~held_out], SHIPPED, PRIOR_PRECISION)
+            predicted[held_out] = sigmoid(terms[held_out] @ weights)
+        weights = fit_logistic(terms, clear, SHIPPED, PRIOR_PRECISION)
+        return PassBacktest(weights, clear, predicted, sigmoid(terms[:, 0] + terms[:, 1]))
 
     @property
     def unseen_year(self) -> float:
@@ -104,7 +108,7 @@ class Forecaster:
     def chances(self, days: np.ndarray, weights: np.ndarray) -> np.ndarray:
         if not len(days):
             return np.empty(0)
-        own = sigmoid(self.terms(self.outlook.as_of, days) @ weights)
+        own = sigmoid(self.terms(self.weather_as_of.as_of, days) @ weights)
         return own + 0.3 * self.unseen_year * (odds.USUAL_CHANCE - own)
 
     def _tensor(self, values: np.ndarray) -> torch.Tensor:

@@ -15,9 +15,9 @@ from kgvsf.models.networks.lewm import Lewm
 from kgvsf.models.store import load_model
 from kgvsf.progress import Progress
 from kgvsf.request import NextClearDate
-from kgvsf.sources.imagery.mask_sample import Survey
-from kgvsf.sources.weather.as_of import Outlook
-from kgvsf.tasks.clear.chances import Backtest, Forecaster, possible_futures
+from kgvsf.sources.imagery.mask_sample import MaskSample
+from kgvsf.sources.weather.as_of import WeatherAsOf
+from kgvsf.tasks.clear.chances import Forecaster, PassBacktest, possible_futures
 from kgvsf.tasks.clear.history import cloud_history
 from kgvsf.tasks.clear.passes import Pass, coming_passes
 
@@ -25,10 +25,10 @@ STALE_DAYS = 30
 
 
 @dataclass(frozen=True)
-class Prospect:
+class PassForecast:
     request: NextClearDate
     forecaster: Forecaster
-    backtest: Backtest
+    backtest: PassBacktest
     passes: list[Pass]
     sky_chance: np.ndarray  # that what the pass covers is clear enough, if it is recorded
     models: dict[str, str]
@@ -64,21 +64,21 @@ class Prospect:
         return int(reached[0]) if len(reached) else None
 
     def basis(self) -> list[str]:
-        outlook = self.forecaster.outlook
-        known = np.isfinite(outlook.known.on(odds.WEATHER, self.days)).any(1)
-        trust = self.forecaster.trust(self.days - outlook.as_of) * known
-        given = "forecast" if outlook.origin == "service" else "given weather"
+        weather_as_of = self.forecaster.weather_as_of
+        known = np.isfinite(weather_as_of.known.on(odds.WEATHER, self.days)).any(1)
+        trust = self.forecaster.trust(self.days - weather_as_of.as_of) * known
+        given = "forecast" if weather_as_of.origin == "service" else "given weather"
         return [
             given if t > 0.7 else "forecast and climatology" if t > 0.1 else "climatology"
             for t in trust
         ]
 
 
-def foresee(
-    request: NextClearDate, survey: Survey, outlook: Outlook, progress: Progress
-) -> Prospect:
-    cube, device = survey.cube, choose_device(request.device, progress)
-    place, (coverage, cloud) = centre_of(cube.grid), cloud_history(survey, device)
+def forecast_passes(
+    request: NextClearDate, masks: MaskSample, weather_as_of: WeatherAsOf, progress: Progress
+) -> PassForecast:
+    cube, device = masks.cube, choose_device(request.device, progress)
+    place, (coverage, cloud) = centre_of(cube.grid), cloud_history(masks, device)
     if not coverage.any():
         raise NoImageryError(
             "No pass says anything of this area's sky. Check the area, and the cloud mask."
@@ -89,20 +89,24 @@ def foresee(
     telling = coverage >= 0.3 * coverage.max()
     days = cube.days[telling]
     past = odds.Past(
-        days, cloud[telling], outlook.known.on(odds.WEATHER, days), place[1], request.min_clear
+        days,
+        cloud[telling],
+        weather_as_of.known.on(odds.WEATHER, days),
+        place[1],
+        request.min_clear,
     )
     tell_origins(request, progress)
     trees = load_model(odds.Odds, request.model, device)
     world = load_model(Lewm, request.model, device)
-    forecaster = Forecaster(trees.network, world.network, past, outlook)
+    forecaster = Forecaster(trees.network, world.network, past, weather_as_of)
     first, last = map(day_number, request.period)
-    passes = coming_passes(cube.acquisitions, coverage, place, outlook.as_of + 1, last)
+    passes = coming_passes(cube.acquisitions, coverage, place, weather_as_of.as_of + 1, last)
 
     if forecaster.unseen_year:
         progress.warn(
             "There is under a year of history, so the odds are wider: they lean on other places."
         )
-    if outlook.as_of - days[-1] > STALE_DAYS:
+    if weather_as_of.as_of - days[-1] > STALE_DAYS:
         progress.warn(
             f"The last image is of {iso(days[-1])}; passes are assumed to have kept their rhythm."
         )
@@ -115,4 +119,4 @@ def foresee(
     # LeWM rolls out through the passes before a trip too, so they are dropped only now.
     early = sum(coming.day < first for coming in passes)
     models = {"odds": trees.digest, "lewm": world.digest}
-    return Prospect(request, forecaster, backtest, passes[early:], chances[early:], models)
+    return PassForecast(request, forecaster, backtest, passes[early:], chances[early:], models)

@@ -5,24 +5,24 @@ import torch
 
 from kgvsf.data.bands import Sky
 from kgvsf.screening.stack import Stack
-from kgvsf.sources.imagery.mask_sample import Survey
+from kgvsf.sources.imagery.mask_sample import MaskSample
 
 SCREENED_BLOCKS = 4
 
 
-def cloud_history(survey: Survey, device: torch.device) -> tuple[np.ndarray, np.ndarray]:
+def cloud_history(masks: MaskSample, device: torch.device) -> tuple[np.ndarray, np.ndarray]:
     """Each pass's coverage of the area, and the cloudy share of what it covers.
 
     Masks are enough. Bands are read only if there is no mask, to screen a sample of them.
     """
-    dates = range(len(survey.cube.days))
-    shares = survey.state_shares(dates)
+    dates = range(len(masks.cube.days))
+    shares = masks.state_shares(dates)
     coverage = 1 - shares[:, Sky.NO_DATA]
     judged = coverage - shares[:, Sky.UNKNOWN]
-    if not survey.cube.bands or judged.sum() >= shares[:, Sky.UNKNOWN].sum():
+    if not masks.cube.bands or judged.sum() >= shares[:, Sky.UNKNOWN].sum():
         # Beside a mask, `unknown` is how a cube marks what lay outside the swath.
         return judged.round(6), shares[:, Sky.CLOUD] / np.maximum(judged, 1e-9)
-    sky = Stack.read_sample(survey, dates, survey.blocks[:SCREENED_BLOCKS], device).screened().sky
+    sky = Stack.read_sample(masks, dates, masks.blocks[:SCREENED_BLOCKS], device).screened().sky
     covered = (sky != Sky.NO_DATA).sum((1, 2))
     share = covered / covered.max().clamp_min(1)
     return share.cpu().numpy(), (

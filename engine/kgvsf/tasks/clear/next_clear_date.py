@@ -2,17 +2,17 @@
 
 from kgvsf.data.cube import centre_of
 from kgvsf.days import day_number, years_before
-from kgvsf.outputs.files import Delivery
+from kgvsf.outputs.files import OutputFiles
 from kgvsf.progress import Progress
 from kgvsf.request import NextClearDate
-from kgvsf.sources.imagery.mask_sample import Survey
+from kgvsf.sources.imagery.mask_sample import MaskSample
 from kgvsf.sources.imagery.source import Imagery
-from kgvsf.sources.weather.as_of import load_outlook
+from kgvsf.sources.weather.as_of import load_weather
 
 HISTORY_YEARS = 3
 
 
-def run(request: NextClearDate, delivery: Delivery, progress: Progress) -> None:
+def run(request: NextClearDate, output_files: OutputFiles, progress: Progress) -> None:
     as_of = day_number(request.as_of)
     with Imagery(request, progress) as imagery:
         first = years_before(imagery.last_day(as_of), HISTORY_YEARS)
@@ -20,10 +20,10 @@ def run(request: NextClearDate, delivery: Delivery, progress: Progress) -> None:
         if not len(cube.days):
             raise imagery.nothing_found(first, as_of)
         period = int(cube.days[0]), day_number(request.period[1])
-        outlook = load_outlook(request, cube.weather, centre_of(cube.grid), period, progress)
+        weather_as_of = load_weather(request, cube.weather, centre_of(cube.grid), period, progress)
         # torch loads only now that the request has proved good.
-        from kgvsf.tasks.clear.forecast import foresee
+        from kgvsf.tasks.clear.forecast import forecast_passes
         from kgvsf.tasks.clear.report import write_outputs
 
-        prospect = foresee(request, Survey(cube, imagery.area), outlook, progress)
-        write_outputs(prospect, cube, imagery.area, delivery, progress)
+        forecast = forecast_passes(request, MaskSample(cube, imagery.area), weather_as_of, progress)
+        write_outputs(forecast, cube, imagery.area, output_files, progress)

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from kgvsf.data.cube import Acquisition
-from kgvsf.data.series import season
+from kgvsf.data.series import season_features
 from kgvsf.days import date_of, day_number
 
 CYCLE = 10
@@ -86,7 +86,7 @@ def coming_passes(
 
 
 def _is_light(days: np.ndarray, latitude: float) -> np.ndarray:
-    return season(torch.tensor(days), torch.tensor(latitude))[:, 2].numpy() > LOWEST_SUN
+    return season_features(torch.tensor(days), torch.tensor(latitude))[:, 2].numpy() > LOWEST_SUN
 
 
 def _chance(seen: np.ndarray, end: int, latitude: float) -> float:

@@ -9,7 +9,7 @@ import torch
 from kgvsf.data.windows import Window
 from kgvsf.days import iso
 from kgvsf.outputs import styles
-from kgvsf.outputs.files import Delivery
+from kgvsf.outputs.files import OutputFiles
 from kgvsf.outputs.geotiff import RasterSpec, styled
 from kgvsf.outputs.templates import render
 from kgvsf.sources.vectors.cover import cover_of
@@ -49,7 +49,7 @@ def write_class_map(
     model: Classifier | Clusters,
     classified: Iterable[tuple[Window, Classes]],
     draws: int,
-    delivery: Delivery,
+    output_files: OutputFiles,
 ) -> ClassMap:
     grid, count = season.cube.grid, len(model.names)
     numbered = all(name.isdecimal() and 0 < int(name) < UNKNOWN_CODE for name in model.names)
@@ -74,9 +74,9 @@ def write_class_map(
     pixels, drawn = np.zeros(count + 1, np.int64), [np.empty((0, 3))] * (count + 1)
     covered = np.zeros(count + 1)  # in pixels
     with (
-        styled(delivery, None, None, grid, class_spec, class_style) as raster,
+        styled(output_files, None, None, grid, class_spec, class_style) as raster,
         styled(
-            delivery,
+            output_files,
             ".confidence",
             "confidence",
             grid,
@@ -104,7 +104,7 @@ def write_class_map(
             sureness.write(window, confidence, 0)
     hectares = covered * pixel_hectares(grid)
     rows = zip(codes, names, map(styles.rgb, colours), covered.round(2).tolist(), strict=True)
-    delivery.stage(f"{delivery.output.suffix}.aux.xml").write_text(
+    output_files.stage(f"{output_files.output.suffix}.aux.xml").write_text(
         render("attribute_table.xml", rows=list(rows)), "utf-8"
     )
     return ClassMap(

@@ -162,13 +162,13 @@ def _weigh(
     brier = ((blends - F.one_hot(classes, votes.shape[2])).square().sum(2) * weight).cpu().numpy()
     errors = np.array([brier[:, fold == number].sum(1) for number in np.unique(fold)])
     # The fewer the labels, the more it takes to move away from the shipped shares.
-    reluctance = ((candidates - SHIPPED_SHARES) ** 2).sum(1) * 100 / weight.sum().item()
+    penalty = ((candidates - SHIPPED_SHARES) ** 2).sum(1) * 100 / weight.sum().item()
     chosen = np.take(
-        choice.best_without_each(errors, reluctance), np.unique(fold, return_inverse=True)[1]
+        choice.best_without_each(errors, penalty), np.unique(fold, return_inverse=True)[1]
     )
     result = blends.argmax(2).cpu().numpy()[chosen, np.arange(len(fold))]
     return dict(
-        zip(FAMILIES, candidates[choice.best(errors, reluctance)].tolist(), strict=True)
+        zip(FAMILIES, candidates[choice.best(errors, penalty)].tolist(), strict=True)
     ), result
 
 

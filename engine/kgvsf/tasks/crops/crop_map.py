@@ -15,7 +15,7 @@ from kgvsf.device import choose_device
 from kgvsf.errors import InputError
 from kgvsf.jobs.cluster import over_windows
 from kgvsf.models.holdings import tell_origins
-from kgvsf.outputs.files import Delivery
+from kgvsf.outputs.files import OutputFiles
 from kgvsf.outputs.report import Report, Table
 from kgvsf.progress import Progress
 from kgvsf.request import CropMap
@@ -46,28 +46,28 @@ class Mapper:
     is_transferred: bool = False
 
 
-def run(request: CropMap, delivery: Delivery, progress: Progress) -> None:
+def run(request: CropMap, output_files: OutputFiles, progress: Progress) -> None:
     reference = read_features(request.validation) if request.validation else None
     tell_origins(request, progress)
     with Imagery(request, progress) as imagery:
-        season, mapper = _prepare(request, imagery, delivery, progress)
+        season, mapper = _prepare(request, imagery, output_files, progress)
         model, places = mapper.model, season.sample_places(SAMPLE_PIXELS)
         sample, seen = season.describe(places, model.families)
         work = partial(classify, season, model)
         classified = over_windows(
             request, season.windows(), work, _refitted, stage="Classifying", progress=progress
         )
-        made = write_class_map(season, model, classified, request.sample_size, delivery)
+        made = write_class_map(season, model, classified, request.sample_size, output_files)
 
     votes, unknown = (part.cpu().numpy() for part in model(sample))
     if isinstance(model, Classifier):
-        account.write_suggestions(model, season, places[seen], sample, delivery)
+        account.write_suggestions(model, season, places[seen], sample, output_files)
         mapper.facts["blend"] = model.shares
         if mapper.is_transferred:
             _measure_transfer(model, float(unknown.mean()), mapper, progress)
     if request.sample_size:
-        account.write_sample(made, season, request.sample_size, delivery)
-    hectares, area_facts = account.areas(made, season, reference, delivery, progress)
+        account.write_sample(made, season, request.sample_size, output_files)
+    hectares, area_facts = account.areas(made, season, reference, output_files, progress)
     report = Report(
         f"Crop map, {iso(season.first)} to {iso(season.last)}",
         mapper.verdict,
@@ -76,7 +76,7 @@ def run(request: CropMap, delivery: Delivery, progress: Progress) -> None:
             f"{len(season.dates)} dates were used, the last on {iso(season.days[-1])}.",
         ],
         progress.warnings,
-        [account.picture(made, delivery)],
+        [account.picture(made, output_files)],
         account.ndvi_chart(
             made, season, sample, np.where(unknown, len(model.names), votes.argmax(1))
         ),
@@ -84,18 +84,18 @@ def run(request: CropMap, delivery: Delivery, progress: Progress) -> None:
         season.credits,
     )
     legend = {str(code): name for code, name in zip(made.codes, made.names, strict=True)}
-    delivery.write_report(
+    output_files.write_report(
         report, {"legend": legend, **mapper.facts, **area_facts, **season.facts()}
     )
 
 
 def _prepare(
-    request: CropMap, imagery: Imagery, delivery: Delivery | None, progress: Progress
+    request: CropMap, imagery: Imagery, output_files: OutputFiles | None, progress: Progress
 ) -> tuple[Season, Mapper]:
     device = choose_device(request.device, progress)
     if not request.classifier:
         season = open_season(request, imagery, device, progress)
-        return season, _learn(request, imagery, season, delivery, progress)
+        return season, _learn(request, imagery, season, output_files, progress)
     stored, first = load_classifier(request.classifier, device), day_number(request.start)
     season = Season(
         request, imagery, first, first + stored.last - stored.first, stored.networks, progress
@@ -114,16 +114,16 @@ def _learn(
     request: CropMap,
     imagery: Imagery,
     season: Season,
-    delivery: Delivery | None,
+    output_files: OutputFiles | None,
     progress: Progress,
 ) -> Mapper:
     if request.labels:
         labels = read_labels(
             request.labels, request.label_field, season.cube.grid, imagery.area, progress
         )
-        return _trained(season, labels, delivery, progress)
+        return _trained(season, labels, output_files, progress)
     in_the_us = request.is_remote and imagery.area and cropland.may_cover(imagery.area)
-    if in_the_us and (mapper := _from_cropland(request, imagery, season, delivery, progress)):
+    if in_the_us and (mapper := _from_cropland(request, imagery, season, output_files, progress)):
         return mapper
     sample, _ = season.describe(season.sample_places(SAMPLE_PIXELS), ["spectral"])
     clusters = find_clusters(season, sample["spectral"], request.clusters)
@@ -135,7 +135,7 @@ def _learn(
 
 
 def _trained(
-    season: Season, labels: Labels, delivery: Delivery | None, progress: Progress
+    season: Season, labels: Labels, output_files: OutputFiles | None, progress: Progress
 ) -> Mapper:
     labels.checked(Progress())  # before the imagery is read
     sample = season.sample_places(SAMPLE_PIXELS)
@@ -149,8 +149,8 @@ def _trained(
         for part in (slice(kept.sum()), slice(kept.sum(), None))
     )
     classifier, validation = train(labels, labelled, unlabelled, progress)
-    if delivery:
-        save_classifier(delivery.stage(".classifier", "classifier"), classifier, season)
+    if output_files:
+        save_classifier(output_files.stage(".classifier", "classifier"), classifier, season)
     return Mapper(classifier, *account.cross_validation(validation, labels.names))
 
 
@@ -158,7 +158,7 @@ def _from_cropland(
     request: CropMap,
     imagery: Imagery,
     season: Season,
-    delivery: Delivery | None,
+    output_files: OutputFiles | None,
     progress: Progress,
 ) -> Mapper | None:
     """Crops rotate, so the layer's labels are learnt on imagery of the layer's own year."""
@@ -185,7 +185,7 @@ def _from_cropland(
         if found == year
         else Season(request, imagery, first, first + season.last - season.first, networks, progress)
     )
-    mapper = _trained(then, labels, delivery, progress)
+    mapper = _trained(then, labels, output_files, progress)
     mapper.verdict = (
         f"Learnt from the {found} Cropland Data Layer on imagery of {found}. "
         f"Against that layer: {mapper.verdict}"

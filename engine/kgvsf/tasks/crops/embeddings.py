@@ -7,7 +7,7 @@ from torch import Tensor
 from kgvsf.days import iso
 from kgvsf.device import choose_device
 from kgvsf.outputs import styles
-from kgvsf.outputs.files import Delivery
+from kgvsf.outputs.files import OutputFiles
 from kgvsf.outputs.geotiff import RasterSpec, styled
 from kgvsf.outputs.reading import thumbnail
 from kgvsf.outputs.report import Picture, Report
@@ -23,7 +23,7 @@ _ABOUT = {
 }
 
 
-def run(request: Embeddings, delivery: Delivery, progress: Progress) -> None:
+def run(request: Embeddings, output_files: OutputFiles, progress: Progress) -> None:
     kind = request.network
 
     def vectors(described: dict[str, Tensor]) -> Tensor:
@@ -51,9 +51,9 @@ def run(request: Embeddings, delivery: Delivery, progress: Progress) -> None:
             [f"component_{number}" for number in (1, 2, 3)], "uint8", 0, tags=tags
         )
         with (
-            styled(delivery, None, None, grid, spec, styles.rgb_style(-2, 2)) as raster,
+            styled(output_files, None, None, grid, spec, styles.rgb_style(-2, 2)) as raster,
             styled(
-                delivery, ".preview", "preview", grid, preview_spec, styles.rgb_style(1, 255)
+                output_files, ".preview", "preview", grid, preview_spec, styles.rgb_style(1, 255)
             ) as preview,
         ):
             for chip in map(season.chip, progress.track("Embedding", season.windows())):
@@ -76,9 +76,9 @@ def run(request: Embeddings, delivery: Delivery, progress: Progress) -> None:
         pictures=[
             Picture(
                 f"Three principal components, with {shown:.0%} of the variance",
-                np.moveaxis(thumbnail(delivery.stage(".preview.tif"), [1, 2, 3]), 0, -1),
+                np.moveaxis(thumbnail(output_files.stage(".preview.tif"), [1, 2, 3]), 0, -1),
             )
         ],
         credits=season.credits,
     )
-    delivery.write_report(report, season.facts())
+    output_files.write_report(report, season.facts())

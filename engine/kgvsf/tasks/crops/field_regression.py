@@ -14,7 +14,7 @@ from kgvsf.errors import InputError
 from kgvsf.models.statistics.few_labels import KernelLearner, Space
 from kgvsf.outputs import styles
 from kgvsf.outputs.chart import Chart, Marks
-from kgvsf.outputs.files import Delivery
+from kgvsf.outputs.files import OutputFiles
 from kgvsf.outputs.geotiff import RasterSpec, styled
 from kgvsf.outputs.report import Report
 from kgvsf.outputs.vector_file import with_results, write_features
@@ -33,7 +33,7 @@ PENALTIES = (0.003, 0.03, 0.3, 3.0)
 FAMILIES = ("spectral", "spear")
 
 
-def run(request: FieldRegression, delivery: Delivery, progress: Progress) -> None:
+def run(request: FieldRegression, output_files: OutputFiles, progress: Progress) -> None:
     parcels = read_features(request.records)
     values, is_date = numbers_or_days(
         parcels.name, parcels.ids, parcels.column(request.value_field, "value_field")
@@ -57,7 +57,7 @@ def run(request: FieldRegression, delivery: Delivery, progress: Progress) -> Non
     predicted, tested = np.full((2, len(parcels)), np.nan)
     predicted[seen], tested[np.flatnonzero(seen)[known]] = fitted, held_out
     error, plain = abs(held_out - truth).mean(), abs(baseline - truth).mean()
-    _write_layers(parcels, shapes, predicted, tested, is_date, season, delivery)
+    _write_layers(parcels, shapes, predicted, tested, is_date, season, output_files)
     unit, origin = (" days", season.first) if is_date else ("", 0)
     ends = [truth.min() - origin, truth.max() - origin]
     marks = [
@@ -86,7 +86,7 @@ def run(request: FieldRegression, delivery: Delivery, progress: Progress) -> Non
         "baseline_mae": float(plain),
         "error_90": float(np.quantile(abs(held_out - truth), 0.9)),
     }
-    delivery.write_report(report, {"backtest": scores, **season.facts()})
+    output_files.write_report(report, {"backtest": scores, **season.facts()})
 
 
 def _require(records: int) -> None:
@@ -152,7 +152,7 @@ def _write_layers(
     tested: np.ndarray,
     is_date: bool,
     season: Season,
-    delivery: Delivery,
+    output_files: OutputFiles,
 ) -> None:
     def cells(values: np.ndarray) -> Column:
         if is_date:
@@ -163,7 +163,7 @@ def _write_layers(
         parcels.columns, {"predicted": cells(predicted), "held_out": cells(tested)}
     )
     write_features(
-        delivery.stage(".predictions.gpkg", "predictions"),
+        output_files.stage(".predictions.gpkg", "predictions"),
         parcels.geometries,
         parcels.crs.to_wkt(),
         columns,
@@ -187,7 +187,9 @@ def _write_layers(
         tags=tags,
         categorical=True,
     )
-    with styled(delivery, None, None, season.cube.grid, spec, styles.band_style(colours)) as raster:
+    with styled(
+        output_files, None, None, season.cube.grid, spec, styles.band_style(colours)
+    ) as raster:
         for window in tiles(season.cube.whole, 4 * CHIP):
             corner = Affine.translation(window[1].start, window[0].start)
             size = season.cube.grid[window].shape.yx

@@ -10,7 +10,7 @@ from kgvsf.data.bands import has_ndvi
 from kgvsf.errors import InputError
 from kgvsf.outputs import styles
 from kgvsf.outputs.chart import Chart, Marks
-from kgvsf.outputs.files import Delivery
+from kgvsf.outputs.files import OutputFiles
 from kgvsf.outputs.reading import thumbnail, values_at
 from kgvsf.outputs.report import Picture, Table
 from kgvsf.outputs.vector_file import write_features
@@ -86,7 +86,7 @@ def areas(
     made: ClassMap,
     season: Season,
     reference: Features | None,
-    delivery: Delivery,
+    output_files: OutputFiles,
     progress: Progress,
 ) -> tuple[Table, dict[str, Any]]:
     """Writes the table of areas too."""
@@ -98,7 +98,7 @@ def areas(
     )
     if reference is not None:
         adjusted = adjusted_areas(
-            made.hectares, _sample_counts(made, season, reference, names, delivery, progress)
+            made.hectares, _sample_counts(made, season, reference, names, output_files, progress)
         )
         header += ["adjusted_hectares", "plus_minus_95"]
         columns = [
@@ -114,7 +114,7 @@ def areas(
     rows = [
         [name, *values] for name, values in zip(names, np.round(columns, 2).T.tolist(), strict=True)
     ]
-    delivery.write_table(header, rows)
+    output_files.write_table(header, rows)
     return Table("Hectares", header, rows, note), {
         "hectares": [dict(zip(header, row, strict=True)) for row in rows]
     }
@@ -125,7 +125,7 @@ def _sample_counts(
     season: Season,
     reference: Features,
     names: list[str],
-    delivery: Delivery,
+    output_files: OutputFiles,
     progress: Progress,
 ) -> np.ndarray:
     """(map class, reference class); reference classes that the map lacks are added to `names`."""
@@ -147,7 +147,7 @@ def _sample_counts(
         reference.ids, in_pixel_units(reference, grid), answers, strata, inside, strict=True
     ):
         places = core_pixels(shape.point_on_surface(), grid.shape.yx)[0]
-        code = int(values_at(delivery.stage(), places)[0, 0]) if len(places) else 0
+        code = int(values_at(output_files.stage(), places)[0, 0]) if len(places) else 0
         if not code:
             progress.warn(f"Validation feature {id_} is off the map, and is left out.")
             continue
@@ -177,7 +177,7 @@ def _sample_counts(
     return counts
 
 
-def write_sample(made: ClassMap, season: Season, size: int, delivery: Delivery) -> None:
+def write_sample(made: ClassMap, season: Season, size: int, output_files: OutputFiles) -> None:
     """Shuffled, and with codes rather than names, so that the map does not lead whoever fills it in."""
     counts = allocate(made.pixels, made.hectares, size)
     parts = [draws[:count] for draws, count in zip(made.draws, counts, strict=True)]
@@ -186,7 +186,7 @@ def write_sample(made: ClassMap, season: Season, size: int, delivery: Delivery) 
     columns = {"reference": [None] * len(order), "stratum": strata}
     grid = season.cube.grid
     points = points_inside(season.area, grid, np.concatenate(parts)[order])
-    write_features(delivery.stage(".sample.gpkg", "sample"), points, grid.crs, columns)
+    write_features(output_files.stage(".sample.gpkg", "sample"), points, grid.crs, columns)
 
 
 def write_suggestions(
@@ -194,7 +194,7 @@ def write_suggestions(
     season: Season,
     places: np.ndarray,
     sample: Described,
-    delivery: Delivery,
+    output_files: OutputFiles,
 ) -> None:
     """Doubtful pixels that many others resemble, and that are unlike each other."""
     grid = season.cube.grid
@@ -218,15 +218,17 @@ def write_suggestions(
     ]
     columns: dict[str, list[Any]] = {"rank": list(range(1, len(chosen) + 1)), "doubt": reasons}
     suggested = points_inside(season.area, grid, places[chosen])
-    write_features(delivery.stage(".label-next.gpkg", "label_next"), suggested, grid.crs, columns)
+    write_features(
+        output_files.stage(".label-next.gpkg", "label_next"), suggested, grid.crs, columns
+    )
 
 
-def picture(made: ClassMap, delivery: Delivery) -> Picture:
+def picture(made: ClassMap, output_files: OutputFiles) -> Picture:
     palette = np.full((65_536, 3), 255, np.uint8)
     palette[made.codes] = [styles.rgb(colour) for colour in made.colours]
     return Picture(
         "Classes, in the colours of the curves below; grey is unknown",
-        palette[thumbnail(delivery.stage(), [1])[0]],
+        palette[thumbnail(output_files.stage(), [1])[0]],
     )
 
 

@@ -25,10 +25,10 @@ from kgvsf.outputs.credits import data_credits
 from kgvsf.progress import Progress
 from kgvsf.request import PeriodRequest, Request
 from kgvsf.screening.stack import Stack, surroundings
-from kgvsf.sources.imagery.mask_sample import Survey
+from kgvsf.sources.imagery.mask_sample import MaskSample
 from kgvsf.sources.imagery.source import Imagery
 from kgvsf.sources.vectors.area import pixels_in
-from kgvsf.sources.weather.as_of import load_outlook
+from kgvsf.sources.weather.as_of import load_weather
 
 FAMILIES = ("spectral", "spear", "kgvsf")
 STEP_DAYS, MAX_STEPS, EMBEDDED_DATES = 10, 40, 6
@@ -49,10 +49,13 @@ class Season:
             raise imagery.nothing_found(first, last)
         if not self.cube.bands:
             raise InputError("The imagery has a cloud mask but no bands. Give a cube with bands.")
-        self.survey, self.device = Survey(self.cube, imagery.area), self.spear.year_embedding.device
-        self.dates = np.flatnonzero(self.survey.share(range(len(self.cube.days))) >= 0.1).tolist()
+        self.masks, self.device = (
+            MaskSample(self.cube, imagery.area),
+            self.spear.year_embedding.device,
+        )
+        self.dates = np.flatnonzero(self.masks.share(range(len(self.cube.days))) >= 0.1).tolist()
         if len(self.dates) > MAX_DATES:
-            self.dates = self.survey.spread(first, last, MAX_DATES)
+            self.dates = self.masks.spread(first, last, MAX_DATES)
         if len(self.dates) < FEWEST_DATES:
             raise NoImageryError(
                 f"Only {len(self.dates)} passes from {iso(first)} to {iso(last)} show ground, "
@@ -60,7 +63,7 @@ class Season:
             )
         self.days, (lon, self.latitude) = self.cube.days[self.dates], centre_of(self.cube.grid)
         period = first - WEATHER_BEFORE, last
-        self.weather = load_outlook(
+        self.weather = load_weather(
             request, self.cube.weather, (lon, self.latitude), period, progress
         ).known.until(last)
         self.credits = data_credits(self.days, self.cube.credits, self.weather.credits)
@@ -85,7 +88,7 @@ class Season:
 
     def sample_places(self, most: int) -> np.ndarray:
         """A seeded sample of the area's pixels, as (pixel, 2) rows and columns."""
-        blocks = self.survey.blocks[:SAMPLE_BLOCKS]
+        blocks = self.masks.blocks[:SAMPLE_BLOCKS]
         places = [
             np.argwhere(pixels_in(self.area, self.cube.grid[b]))
             + np.array([b[0].start, b[1].start])
@@ -125,7 +128,7 @@ class Season:
             "start": iso(self.first),
             "end": iso(self.last),
             "model": digests,
-            "scenes": self.survey.scenes(self.dates),
+            "scenes": self.masks.scenes(self.dates),
         }
 
 
@@ -219,7 +222,7 @@ class SeasonChip:
         season = self.season
         aims = np.linspace(season.first, season.last, 2 * EMBEDDED_DATES + 1)[1::2]
         reach = (season.last - season.first) / EMBEDDED_DATES
-        merit = season.survey.share(season.dates) - (abs(season.days - aims[:, None]) / reach) ** 2
+        merit = season.masks.share(season.dates) - (abs(season.days - aims[:, None]) / reach) ** 2
         return season.kgvsf.embed(self.series, np.sort(merit.argmax(1)).tolist(), season.weather)
 
 

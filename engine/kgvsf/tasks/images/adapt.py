@@ -22,14 +22,14 @@ from kgvsf.models.networks.prithvi import SIDE, Prithvi
 from kgvsf.models.prithvi_fill import PrithviFiller, load_prithvi
 from kgvsf.models.store import StoredModel, load_model, model_files, save_model
 from kgvsf.outputs.credits import data_credits
-from kgvsf.outputs.files import Delivery
+from kgvsf.outputs.files import OutputFiles
 from kgvsf.outputs.report import Report
 from kgvsf.progress import Progress
 from kgvsf.request import Adapt
 from kgvsf.screening.stack import Stack
-from kgvsf.sources.imagery.mask_sample import Survey
+from kgvsf.sources.imagery.mask_sample import MaskSample
 from kgvsf.sources.imagery.source import Imagery
-from kgvsf.sources.weather.as_of import Outlook, load_outlook
+from kgvsf.sources.weather.as_of import WeatherAsOf, load_weather
 from kgvsf.tasks.images.adapted import choose_model, fingerprint, grid_key
 from kgvsf.tasks.images.plan import BACKTEST_BLOCKS
 from kgvsf.tasks.images.report import mean_scores, score_table
@@ -52,7 +52,7 @@ IF_DIVERGED = (
 TESTS = {"interpolation": Gap(5, 5), "repeating the last clear image": Gap(20, None, lead=20)}
 
 
-def run(request: Adapt, delivery: Delivery, progress: Progress) -> None:
+def run(request: Adapt, output_files: OutputFiles, progress: Progress) -> None:
     as_of, device = day_number(request.as_of), choose_device(request.device, progress)
     is_prithvi = request.method == "prithvi"
     base: StoredModel[Any] = (
@@ -61,20 +61,20 @@ def run(request: Adapt, delivery: Delivery, progress: Progress) -> None:
         else load_model(ImageModel, request.model, device)
     )
     with Imagery(request, progress) as imagery:
-        survey, dates = _archive(imagery, as_of, request.years)
-        cube, split = survey.cube, len(dates) - max(5, round(HELD_OUT_SHARE * len(dates)))
+        masks, dates = _archive(imagery, as_of, request.years)
+        cube, split = masks.cube, len(dates) - max(5, round(HELD_OUT_SHARE * len(dates)))
         days = cube.days[dates].tolist()
         period = days[0] - WEATHER_BEFORE, as_of
-        outlook = load_outlook(request, cube.weather, centre_of(cube.grid), period, progress)
+        weather_as_of = load_weather(request, cube.weather, centre_of(cube.grid), period, progress)
         # The latest dates are held out whole: a model that has seen next week cannot be tested on this.
         stack = Stack.read_sample(
-            survey, dates[:split], survey.blocks[:TRAINING_BLOCKS], torch.device("cpu")
+            masks, dates[:split], masks.blocks[:TRAINING_BLOCKS], torch.device("cpu")
         )
-        site = site_of(stack.screened(), outlook.known.until(days[split - 1]))
+        site = site_of(stack.screened(), weather_as_of.known.until(days[split - 1]))
         network, steps = _fine_tune(base, site, cube, request, progress)
 
         sample = Stack.read_sample(
-            survey, dates[-MAX_DATES:], survey.blocks[:BACKTEST_BLOCKS], device
+            masks, dates[-MAX_DATES:], masks.blocks[:BACKTEST_BLOCKS], device
         )
         seen_until = max(days[split - 1], base.last_training_day)
         # It would replace an earlier adaptation, so that is what it has to beat.
@@ -83,7 +83,7 @@ def run(request: Adapt, delivery: Delivery, progress: Progress) -> None:
             in_use = choose_model(request, imagery, cube, days[-1], device, progress)
             rival = in_use if in_use.last_training_day <= seen_until else base
         before, after = (
-            _scores(n, cube, sample, outlook, seen_until, progress)
+            _scores(n, cube, sample, weather_as_of, seen_until, progress)
             for n in (rival.network, network)
         )
         probed = [days[0], days[split - 1]]
@@ -107,7 +107,7 @@ def run(request: Adapt, delivery: Delivery, progress: Progress) -> None:
         )
         card = base.card | {"adaptation": about}
         for name, content in model_files(network, card).items():
-            delivery.stage(name).write_bytes(content)
+            output_files.stage(name).write_bytes(content)
     tables = [
         score_table(f"{label}, against {name}", scores[name], name)
         for name in before
@@ -116,7 +116,7 @@ def run(request: Adapt, delivery: Delivery, progress: Progress) -> None:
     notes = [
         f"Trained for {steps} steps on {split} dates from {iso(days[0])} to {iso(days[split - 1])}."
     ]
-    credits = data_credits(days, cube.credits, outlook.known.credits)
+    credits = data_credits(days, cube.credits, weather_as_of.known.credits)
     report = Report(
         "Model adapted to the area",
         verdict,
@@ -125,8 +125,8 @@ def run(request: Adapt, delivery: Delivery, progress: Progress) -> None:
         tables=tables,
         credits=credits,
     )
-    delivery.write_report(report, {"kept": kept} | about, "adaptation")
-    delivery.results["kept"] = kept
+    output_files.write_report(report, {"kept": kept} | about, "adaptation")
+    output_files.results["kept"] = kept
     if kept and not is_prithvi:
         save_model(
             adapted_folder() / grid_key(cube) / f"{about['as_of']}_{about['fingerprint']}",
@@ -135,19 +135,19 @@ def run(request: Adapt, delivery: Delivery, progress: Progress) -> None:
         )
 
 
-def _archive(imagery: Imagery, as_of: int, years: int) -> tuple[Survey, list[int]]:
+def _archive(imagery: Imagery, as_of: int, years: int) -> tuple[MaskSample, list[int]]:
     """Good dates of the last `years` years; a local cube's own last years, if it ends earlier."""
     last = imagery.last_day(as_of)
     first = years_before(last, years)
-    survey = Survey(imagery.cube([(first, last)]), imagery.area)
-    dates = survey.spread(first, last, 2 * DATES_A_YEAR * years) if survey.cube.bands else []
+    masks = MaskSample(imagery.cube([(first, last)]), imagery.area)
+    dates = masks.spread(first, last, 2 * DATES_A_YEAR * years) if masks.cube.bands else []
     if len(dates) < FEWEST_DATES:
         raise NoImageryError(
             f"Adapting needs {FEWEST_DATES} dates with visible ground, and there are {len(dates)} "
             f"from {iso(first)} to {iso(last)}. Raise years, or give imagery of a longer period."
         )
     kept = np.linspace(0, len(dates) - 1, min(len(dates), DATES_A_YEAR * years)).round().astype(int)
-    return survey, [dates[index] for index in kept]
+    return masks, [dates[index] for index in kept]
 
 
 def _fine_tune(
@@ -185,10 +185,15 @@ def _fine_tune(
 
 
 def _scores(
-    network: Any, cube: Cube, sample: Stack, outlook: Outlook, seen_until: int, progress: Progress
+    network: Any,
+    cube: Cube,
+    sample: Stack,
+    weather_as_of: WeatherAsOf,
+    seen_until: int,
+    progress: Progress,
 ) -> dict[str, list[Score]]:
     trials = {
-        name: Trials(sample, int(sample.days[-1]) + 1, seen_until, gap).each(outlook)
+        name: Trials(sample, int(sample.days[-1]) + 1, seen_until, gap).each(weather_as_of)
         for name, gap in TESTS.items()
     }
     if isinstance(network, Prithvi):

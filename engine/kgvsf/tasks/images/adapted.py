@@ -15,7 +15,7 @@ from kgvsf.models.networks.image_model import ImageModel
 from kgvsf.models.store import StoredModel, load_model
 from kgvsf.progress import Progress
 from kgvsf.request import Request
-from kgvsf.sources.imagery.mask_sample import Survey
+from kgvsf.sources.imagery.mask_sample import MaskSample
 from kgvsf.sources.imagery.source import Imagery
 
 
@@ -27,7 +27,7 @@ def grid_key(cube: Cube) -> str:
 def fingerprint(imagery: Imagery, days: Sequence[int]) -> str:
     """A digest of pixels on those days: the same place may be seen in other imagery."""
     cube = imagery.cube([(day, day) for day in days])
-    counts = cube.read_bands(range(len(cube.days)), Survey(cube, imagery.area).blocks[0])
+    counts = cube.read_bands(range(len(cube.days)), MaskSample(cube, imagery.area).blocks[0])
     return hashlib.sha256(counts.tobytes()).hexdigest()[:16]
 
 

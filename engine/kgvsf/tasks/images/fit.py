@@ -18,12 +18,12 @@ from kgvsf.data.weather import Weather
 from kgvsf.data.windows import Window, within
 from kgvsf.models.blend import Estimates, Estimator
 from kgvsf.models.networks.image_model import ImageModel, weather_input
-from kgvsf.models.statistics import same_day as joining
+from kgvsf.models.statistics import same_day as same_day
 from kgvsf.models.store import StoredModel
 from kgvsf.progress import Progress
 from kgvsf.screening.missed_cloud import among_missed_cloud
 from kgvsf.screening.stack import Stack, surroundings
-from kgvsf.sources.weather.as_of import Outlook
+from kgvsf.sources.weather.as_of import WeatherAsOf
 from kgvsf.tasks.images.plan import BACKTEST_BLOCKS, Plan
 
 JOIN_BLOCKS = 10
@@ -32,7 +32,7 @@ CHANGE_DAYS = 5
 MAX_VALUE = np.iinfo(np.uint16).max
 
 
-class Source(IntEnum):
+class PixelSource(IntEnum):
     NONE = 0
     OBSERVED = 1
     MODELLED = 2
@@ -56,12 +56,12 @@ class ImageFit:
         self,
         plan: Plan,
         model: StoredModel[ImageModel],
-        outlook: Outlook,
+        weather_as_of: WeatherAsOf,
         method: str,
         progress: Progress,
     ) -> None:
-        self.plan, self.model, self.outlook = plan, model, outlook
-        self.cube, self.device = plan.survey.cube, next(model.network.parameters()).device
+        self.plan, self.model, self.weather_as_of = plan, model, weather_as_of
+        self.cube, self.device = plan.masks.cube, next(model.network.parameters()).device
         self._target = None if plan.target is None else plan.dates.index(plan.target)
         self.trials = self._trials_among(plan.dates)
         lacking = ENOUGH_TRIALS - len(self.trials)
@@ -71,15 +71,15 @@ class ImageFit:
         visible = self._visible_sample()
         hidden_share = None
         if plan.target is not None and visible:
-            hidden_share = max(0.01, 1 - float(plan.survey.share([plan.target])[0]))
-        self._join: joining.Join | None = None
+            hidden_share = max(0.01, 1 - float(plan.masks.share([plan.target])[0]))
+        self._join: same_day.SameDayRegression | None = None
         self._calibrate(method, visible, hidden_share, progress)
 
     def _calibrate(
         self, method: str, visible: Stack | None, hidden_share: float | None, progress: Progress
     ) -> None:
         self.backtest: Backtest = backtest_images(
-            self.model.network, self.trials.each(self.outlook), method, hidden_share, progress
+            self.model.network, self.trials.each(self.weather_as_of), method, hidden_share, progress
         )
         if visible and hidden_share:
             self._join = self._fit_join(visible)
@@ -136,7 +136,7 @@ class ImageFit:
                 values, half_width, age[hidden] = self._model(stack, series, hidden, members)
                 image[hidden] = (values * REFLECTANCE_SCALE).round().clamp_min(1)
                 error[hidden] = (half_width * REFLECTANCE_SCALE).ceil()
-            source = Source.OBSERVED * observed + Source.MODELLED * hidden
+            source = PixelSource.OBSERVED * observed + PixelSource.MODELLED * hidden
             slots, part = [slot_of(band) for band in self.cube.bands], within(window, context)
             layers = (
                 image.permute(2, 0, 1)[slots],
@@ -161,7 +161,7 @@ class ImageFit:
             estimates = self._estimate(Pixels.where(series, hidden), members)
             width = estimates.expected_error * self.backtest.factor
             return estimates.blended(self.backtest.blend), width, estimates.age
-        target, age = self._as_target(stack, series, dilate(hidden, joining.REACH), members)
+        target, age = self._as_target(stack, series, dilate(hidden, same_day.REACH), members)
         values, error = self._join.apply(target, hidden)
         return values, error * self.backtest.joined_factor, age[hidden]
 
@@ -175,13 +175,13 @@ class ImageFit:
 
     def _as_target(
         self, stack: Stack, series: Series, wanted: Tensor, members: Sequence[Weather]
-    ) -> tuple[joining.Target, Tensor]:
+    ) -> tuple[same_day.Target, Tensor]:
         """The date with estimates for `wanted` pixels and their neighbours; and the ages."""
         known = series.usable[0].any(-1)
         pixels = Pixels.where(series, dilate(wanted, 1) & known)
         estimates, blend = self._estimate(pixels, members, roughly=True), self.backtest.blend
         observed = stack.counts[self._target].permute(1, 2, 0).contiguous() / REFLECTANCE_SCALE
-        target = joining.Target(
+        target = same_day.Target(
             series,
             self.plan.day,
             observed,
@@ -192,8 +192,8 @@ class ImageFit:
         return target, pixels.image(estimates.age)
 
     def _trials_among(self, dates: Sequence[int]) -> Trials:
-        survey = self.plan.survey
-        sample = Stack.read_sample(survey, dates, survey.blocks[:BACKTEST_BLOCKS], self.device)
+        masks = self.plan.masks
+        sample = Stack.read_sample(masks, dates, masks.blocks[:BACKTEST_BLOCKS], self.device)
         return Trials(sample, self.plan.day, self.model.last_training_day, self.plan.lead)
 
     def _observed(self, stack: Stack, up_to: Sky = Sky.SNOW) -> Tensor:
@@ -203,29 +203,29 @@ class ImageFit:
 
     def _visible_sample(self) -> Stack | None:
         """Screened blocks to learn the target date's look from; None if too little can be trusted."""
-        survey = self.plan.survey
+        masks = self.plan.masks
         if self.plan.target is None:
             return None
-        shown = (survey.sky([self.plan.target])[0] <= Sky.UNKNOWN).mean((1, 2))
+        shown = (masks.sky([self.plan.target])[0] <= Sky.UNKNOWN).mean((1, 2))
         order = np.argsort(-np.minimum(shown, 0.3), kind="stable")[:JOIN_BLOCKS]
-        blocks = [survey.blocks[index] for index in order if shown[index]]
+        blocks = [masks.blocks[index] for index in order if shown[index]]
         if not blocks:
             return None
-        delivered = Stack.read_sample(survey, self.plan.dates, blocks, self.device)
+        delivered = Stack.read_sample(masks, self.plan.dates, blocks, self.device)
         sample = delivered.screened()
         sky, masked = sample.sky[self._target], delivered.sky[self._target]
         # Learning from hazy ground would paint the haze back into the fill.
         doubted = among_missed_cloud(masked, sky)
         sky[doubted] = Sky.CLOUD
         trusted = (sky <= Sky.SNOW).sum()
-        return sample if trusted >= joining.MIN_PIXELS and trusted > doubted.sum() else None
+        return sample if trusted >= same_day.MIN_PIXELS and trusted > doubted.sum() else None
 
-    def _fit_join(self, sample: Stack) -> joining.Join | None:
+    def _fit_join(self, sample: Stack) -> same_day.SameDayRegression | None:
         series = sample.series(self.plan.day, without=self._target)
         usable = self._observed(sample) & series.usable[0].any(-1)
-        pixels = Pixels.where(series, usable).sample(joining.MAX_PIXELS)
-        if len(pixels) < joining.MIN_PIXELS:
+        pixels = Pixels.where(series, usable).sample(same_day.MAX_PIXELS)
+        if len(pixels) < same_day.MIN_PIXELS:
             return None
         wanted = pixels.image(torch.ones_like(pixels.row, dtype=torch.bool))
-        members = self.outlook.members(self.plan.day)
-        return joining.fit_join(self._as_target(sample, series, wanted, members)[0])
+        members = self.weather_as_of.members(self.plan.day)
+        return same_day.fit_same_day(self._as_target(sample, series, wanted, members)[0])

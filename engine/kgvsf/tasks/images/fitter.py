@@ -9,7 +9,7 @@ from kgvsf.models.store import load_model
 from kgvsf.progress import Progress
 from kgvsf.request import ImageRequest
 from kgvsf.sources.imagery.source import Imagery
-from kgvsf.sources.weather.as_of import Outlook
+from kgvsf.sources.weather.as_of import WeatherAsOf
 from kgvsf.tasks.images.adapted import choose_model
 from kgvsf.tasks.images.fit import ImageFit
 from kgvsf.tasks.images.plan import Plan
@@ -21,11 +21,11 @@ class Fitter:
         self,
         request: ImageRequest,
         imagery: Imagery,
-        outlook: Outlook,
+        weather_as_of: WeatherAsOf,
         progress: Progress,
     ) -> None:
         self._request, self._imagery, self._progress = request, imagery, progress
-        self.outlook = outlook
+        self.weather_as_of = weather_as_of
         self._device = choose_device(request.device, progress)
 
     def fit(self, plan: Plan) -> ImageFit:
@@ -37,8 +37,8 @@ class Fitter:
                 raise InputError(
                     "This Prithvi was tuned on imagery after as_of. Give the published one."
                 )
-            return PrithviFit(plan, shipped, self.outlook, published, progress)
+            return PrithviFit(plan, shipped, self.weather_as_of, published, progress)
         model = choose_model(
-            request, self._imagery, plan.survey.cube, plan.day, self._device, progress
+            request, self._imagery, plan.masks.cube, plan.day, self._device, progress
         )
-        return ImageFit(plan, model, self.outlook, request.method, progress)
+        return ImageFit(plan, model, self.weather_as_of, request.method, progress)

@@ -6,7 +6,7 @@ from typing import Any
 
 from kgvsf.days import day_number
 from kgvsf.errors import InputError
-from kgvsf.outputs.files import Delivery
+from kgvsf.outputs.files import OutputFiles
 from kgvsf.progress import Progress
 from kgvsf.request import FutureImage
 from kgvsf.sources.imagery.source import Imagery
@@ -15,11 +15,13 @@ from kgvsf.tasks.images.plan import Plan, order_weather, plan_request
 from kgvsf.timing import timed
 
 
-def run(request: FutureImage, delivery: Delivery, progress: Progress) -> None:
+def run(request: FutureImage, output_files: OutputFiles, progress: Progress) -> None:
     day, as_of = day_number(request.date), day_number(request.as_of)
     scenario = Scenario(request.scenario, as_of, day, progress) if request.scenario else None
     with Imagery(request, progress) as imagery:
-        _forecast(request, imagery, plan_request(request, imagery)[0], scenario, delivery, progress)
+        _forecast(
+            request, imagery, plan_request(request, imagery)[0], scenario, output_files, progress
+        )
 
 
 def _forecast(
@@ -27,7 +29,7 @@ def _forecast(
     imagery: Imagery,
     plan: Plan,
     scenario: Scenario | None,
-    delivery: Delivery,
+    output_files: OutputFiles,
     progress: Progress,
 ) -> None:
     weather = order_weather(request, [plan], progress, scenario.first_day if scenario else None)
@@ -36,16 +38,16 @@ def _forecast(
         from kgvsf.backtest.weather_skill import weather_skill
         from kgvsf.tasks.images.fitter import Fitter
         from kgvsf.tasks.images.rasters import ndvi_layer, wants_ndvi, write_image
-        from kgvsf.tasks.images.report import summarise, write_account
+        from kgvsf.tasks.images.report import summarise, write_report
 
     fitter = Fitter(request, imagery, timed("weather")(weather.result)(), progress)
-    members = scenario.members(fitter.outlook) if scenario else None
+    members = scenario.members(fitter.weather_as_of) if scenario else None
     fit = fitter.fit(plan)
     title, notes = f"Forecast for {request.date}, made as of {request.as_of}", []
     facts: dict[str, Any] = {"as_of": str(request.as_of), "lead_days": plan.lead}
     if scenario:
         skill = weather_skill(
-            fit.model.network, fit.trials.each(fitter.outlook), fitter.outlook.known
+            fit.model.network, fit.trials.each(fitter.weather_as_of), fitter.weather_as_of.known
         )
         measured = (
             f"On {skill.dates} hidden dates the network's error was {skill.observed:.4f} with the "
@@ -66,7 +68,7 @@ def _forecast(
         ]
         facts |= {"scenario": scenario.description, "weather_skill": asdict(skill)}
     with (
-        ndvi_layer(delivery, fit, [(plan.day, plan.day)])
+        ndvi_layer(output_files, fit, [(plan.day, plan.day)])
         if wants_ndvi(request, fit)
         else nullcontext() as index
     ):
@@ -74,9 +76,9 @@ def _forecast(
             request,
             fit,
             imagery.area,
-            delivery,
+            output_files,
             progress,
             ndvi=(index, 0) if index else None,
             scenario=members,
         )
-    write_account(title, [summarise(fit, tally)], delivery, progress, facts, notes)
+    write_report(title, [summarise(fit, tally)], output_files, progress, facts, notes)

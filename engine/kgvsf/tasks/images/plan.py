@@ -16,9 +16,9 @@ from kgvsf.errors import InputError, NoImageryError
 from kgvsf.progress import Progress
 from kgvsf.request import FutureImage, ImageRequest
 from kgvsf.sources.imagery.losses import losses_of, without_lost_scenes
-from kgvsf.sources.imagery.mask_sample import GOOD_SHARE, Survey
+from kgvsf.sources.imagery.mask_sample import GOOD_SHARE, MaskSample
 from kgvsf.sources.imagery.source import Imagery
-from kgvsf.sources.weather.as_of import ENSEMBLE_YEARS, Outlook, order_outlook
+from kgvsf.sources.weather.as_of import ENSEMBLE_YEARS, WeatherAsOf, prefetch_weather
 from kgvsf.timing import timed
 
 NEAR_DAYS, FAR_DAYS = 75, 400
@@ -32,7 +32,7 @@ BEFORE, AFTER, ONE_SIDED = 5, 3, 10
 
 @dataclass(frozen=True)
 class Plan:
-    survey: Survey
+    masks: MaskSample
     day: int
     dates: list[int]  # indices into the cube, in time order
     target: int | None = None  # the acquisition of the day itself, if there is one
@@ -41,28 +41,28 @@ class Plan:
     def prefetch(self, windows: Sequence[Window] = ()) -> None:
         """Start getting the bands of `windows`; by default of the sample, to arrive while torch loads."""
         for window in windows or self._sample():
-            self.survey.cube.prefetch(self._shown(), window)
+            self.masks.cube.prefetch(self._shown(), window)
 
     def read_sample(self) -> None:
         """Waits for the bands of the sample, which shows whether its scenes can be read."""
         self.prefetch()
         for window in self._sample():
-            self.survey.cube.read_bands(self._shown(), window)
+            self.masks.cube.read_bands(self._shown(), window)
 
     def _shown(self) -> list[int]:
-        shares = self.survey.share(self.dates)
+        shares = self.masks.share(self.dates)
         return [date for date, share in zip(self.dates, shares, strict=True) if share]
 
     def _sample(self) -> list[Window]:
-        survey = self.survey
-        return [survey.cube.whole] if survey.is_compact else survey.blocks[:BACKTEST_BLOCKS]
+        masks = self.masks
+        return [masks.cube.whole] if masks.is_compact else masks.blocks[:BACKTEST_BLOCKS]
 
     def with_more_dates(self, count: int) -> list[int]:
         """For a backtest that finds too few dates to hide among the plan's own."""
-        days = self.survey.cube.days
+        days = self.masks.cube.days
         others = np.setdiff1d(np.arange(len(days)), self.dates)
         others = others[np.argsort(abs(days[others] - self.day), kind="stable")][:EXTRA_CANDIDATES]
-        clear = others[self.survey.share(others.tolist()) >= 0.9]
+        clear = others[self.masks.share(others.tolist()) >= 0.9]
         return sorted([*self.dates, *clear[: min(count, MAX_DATES - len(self.dates))].tolist()])
 
 
@@ -95,21 +95,21 @@ def _plans(request: ImageRequest, imagery: Imagery) -> list[Plan]:
 
 def order_weather(
     request: ImageRequest, plans: Sequence[Plan], progress: Progress, since: int | None = None
-) -> Future[Outlook]:
+) -> Future[WeatherAsOf]:
     """For `plans`, and from the day `since` if that is earlier. It arrives while torch loads."""
-    days = [int(day) for p in plans for day in (*p.survey.cube.days[p.dates], p.day)]
+    days = [int(day) for p in plans for day in (*p.masks.cube.days[p.dates], p.day)]
     first = min(*days, since or days[0]) - WEATHER_BEFORE
     if plans[0].lead:
         first = min(first, years_before(plans[0].day - plans[0].lead, ENSEMBLE_YEARS))
-    cube, period = plans[0].survey.cube, (first, max(days) + WEATHER_DAYS - WEATHER_BEFORE)
-    return order_outlook(request, cube.weather, centre_of(cube.grid), period, progress)
+    cube, period = plans[0].masks.cube, (first, max(days) + WEATHER_DAYS - WEATHER_BEFORE)
+    return prefetch_weather(request, cube.weather, centre_of(cube.grid), period, progress)
 
 
 def plan_fill(imagery: Imagery, day: int) -> Plan:
     """The nearest good dates; across a long gap, also the same season of other years."""
     plan = _around(imagery, day, NEAR_DAYS, [])
     others = [date for date in plan.dates if date != plan.target]
-    visible, offset = plan.survey.visible(others), plan.survey.cube.days[others] - day
+    visible, offset = plan.masks.visible(others), plan.masks.cube.days[others] - day
     good = offset[visible.mean(1) >= GOOD_SHARE]
     if len(good) < 4 or abs(good).min() > LONG_GAP_DAYS or visible.any(0).mean() < 0.98:
         seasons = [(years_before(day, y) - 45, years_before(day, y) + 45) for y in (-1, 1, 2)]
@@ -121,45 +121,45 @@ def plan_forecast(imagery: Imagery, day: int, as_of: int) -> Plan:
     """The latest good dates, older ones to backtest on, and this season of earlier years."""
     seasons = [(years_before(as_of, y) - 80, years_before(day, y) + 30) for y in EARLIER_YEARS]
     for reach in (day - as_of + 150, FAR_DAYS):
-        survey = _survey(imagery, [(as_of - reach, as_of), *seasons])
-        days = survey.cube.days
-        dates = survey.nearest(np.flatnonzero(days >= as_of - reach)[::-1].tolist(), 8, 14)
-        if survey.visible(dates).any(0).mean() >= 0.98:
+        masks = _mask_sample(imagery, [(as_of - reach, as_of), *seasons])
+        days = masks.cube.days
+        dates = masks.nearest(np.flatnonzero(days >= as_of - reach)[::-1].tolist(), 8, 14)
+        if masks.visible(dates).any(0).mean() >= 0.98:
             break
     if dates:
-        dates += survey.spread(as_of - reach, int(days[min(dates)]) - 1, 8)
-        dates += [date for season in seasons for date in survey.spread(*season, 8)]
-    plan = Plan(survey, day, sorted(set(dates)), lead=day - as_of)
+        dates += masks.spread(as_of - reach, int(days[min(dates)]) - 1, 8)
+        dates += [date for season in seasons for date in masks.spread(*season, 8)]
+    plan = Plan(masks, day, sorted(set(dates)), lead=day - as_of)
     return _checked(imagery, plan, (as_of - FAR_DAYS, as_of))
 
 
-def _survey(imagery: Imagery, periods: list[Period]) -> Survey:
+def _mask_sample(imagery: Imagery, periods: list[Period]) -> MaskSample:
     cube = imagery.cube(periods)
     if not cube.bands:
         raise InputError("The imagery has a cloud mask but no bands. Give a cube with bands.")
-    return Survey(cube, imagery.area)
+    return MaskSample(cube, imagery.area)
 
 
 def _around(imagery: Imagery, day: int, reach: int, seasons: list[Period]) -> Plan:
-    survey = _survey(imagery, [(day - reach, day + reach), *seasons])
-    offset = survey.cube.days - day
-    survey.sky(np.argsort(abs(offset), kind="stable")[:FIRST_MASKS].tolist())  # in one round trip
+    masks = _mask_sample(imagery, [(day - reach, day + reach), *seasons])
+    offset = masks.cube.days - day
+    masks.sky(np.argsort(abs(offset), kind="stable")[:FIRST_MASKS].tolist())  # in one round trip
     same_day = np.flatnonzero(offset == 0).tolist()
-    target = same_day.pop(int(survey.share(same_day).argmax())) if same_day else None
+    target = same_day.pop(int(masks.share(same_day).argmax())) if same_day else None
     earlier = np.flatnonzero((offset < 0) & (offset >= -reach))[::-1].tolist()
-    after = survey.nearest(np.flatnonzero((offset > 0) & (offset <= reach)).tolist(), AFTER, 14)
+    after = masks.nearest(np.flatnonzero((offset > 0) & (offset <= reach)).tolist(), AFTER, 14)
     before = BEFORE if len(after) >= AFTER else ONE_SIDED - len(after)
-    dates = after + survey.nearest(same_day + earlier, before, 18)
-    dates += [date for season in seasons for date in survey.spread(*season, 5)]
-    return Plan(survey, day, sorted({*dates, *([] if target is None else [target])}), target)
+    dates = after + masks.nearest(same_day + earlier, before, 18)
+    dates += [date for season in seasons for date in masks.spread(*season, 5)]
+    return Plan(masks, day, sorted({*dates, *([] if target is None else [target])}), target)
 
 
 def _checked(imagery: Imagery, plan: Plan, period: Period) -> Plan:
-    days = plan.survey.cube.days
+    days = plan.masks.cube.days
     passes = days[(days >= period[0]) & (days <= period[1])]
     if not len(passes):
         raise imagery.nothing_found(*period)
-    if not plan.survey.visible(plan.dates).any():
+    if not plan.masks.visible(plan.dates).any():
         raise NoImageryError(
             f"All {len(passes)} passes from {iso(passes[0])} to {iso(passes[-1])} are cloudy "
             "over this area, or miss it. Choose another date, or give imagery of a longer period."

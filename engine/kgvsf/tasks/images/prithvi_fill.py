@@ -17,7 +17,7 @@ from kgvsf.models.statistics.anchor import age_of
 from kgvsf.models.store import StoredModel
 from kgvsf.progress import Progress
 from kgvsf.screening.stack import Stack
-from kgvsf.sources.weather.as_of import Outlook
+from kgvsf.sources.weather.as_of import WeatherAsOf
 from kgvsf.tasks.images.fit import ImageFit
 from kgvsf.tasks.images.plan import Plan
 
@@ -29,15 +29,15 @@ class PrithviFit(ImageFit):
         self,
         plan: Plan,
         model: StoredModel[ImageModel],
-        outlook: Outlook,
+        weather_as_of: WeatherAsOf,
         prithvi: StoredModel[Prithvi],
         progress: Progress,
     ) -> None:
-        self._filler = PrithviFiller.for_cube(prithvi.network, plan.survey.cube)
+        self._filler = PrithviFiller.for_cube(prithvi.network, plan.masks.cube)
         super().__init__(
             plan,
             replace(model, card=prithvi.card, digest=prithvi.digest),
-            outlook,
+            weather_as_of,
             "prithvi",
             progress,
         )
@@ -45,7 +45,9 @@ class PrithviFit(ImageFit):
     def _calibrate(
         self, method: str, visible: Stack | None, hidden_share: float | None, progress: Progress
     ) -> None:
-        self.backtest = backtest_prithvi(self._filler, self.trials.each(self.outlook), hidden_share)
+        self.backtest = backtest_prithvi(
+            self._filler, self.trials.each(self.weather_as_of), hidden_share
+        )
 
     def _model(
         self, stack: Stack, series: Series, hidden: Tensor, members: Sequence[Weather]

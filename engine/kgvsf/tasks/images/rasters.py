@@ -16,14 +16,14 @@ from kgvsf.errors import InputError, NoImageryError
 from kgvsf.jobs.cluster import over_windows
 from kgvsf.outputs import styles
 from kgvsf.outputs.credits import data_credits
-from kgvsf.outputs.files import Delivery
+from kgvsf.outputs.files import OutputFiles
 from kgvsf.outputs.geotiff import RasterSpec, RasterWriter, styled
 from kgvsf.outputs.reading import THUMBNAIL
 from kgvsf.progress import Progress
 from kgvsf.request import ImageRequest
 from kgvsf.sources.imagery.source import Imagery
 from kgvsf.sources.vectors.area import Area, pixels_in
-from kgvsf.tasks.images.fit import Chip, ImageFit, Source
+from kgvsf.tasks.images.fit import Chip, ImageFit, PixelSource
 from kgvsf.tasks.images.fitter import Fitter
 from kgvsf.tasks.images.plan import order_weather, plan_request
 
@@ -36,14 +36,14 @@ class Tally:
     image: NDArray[np.uint16]
     source: NDArray[np.uint16]
     error: NDArray[np.uint16]
-    pixels: NDArray[np.int64] = field(default_factory=lambda: np.zeros(len(Source), np.int64))
+    pixels: NDArray[np.int64] = field(default_factory=lambda: np.zeros(len(PixelSource), np.int64))
     screened_out: int = 0
     ndvi_sum: float = 0.0
 
     def add(
         self, window: Window, chip: Chip, inside: NDArray[np.bool_], ndvi: NDArray[np.float32]
     ) -> None:
-        self.pixels += np.bincount(chip.source[inside], minlength=len(Source))
+        self.pixels += np.bincount(chip.source[inside], minlength=len(PixelSource))
         self.screened_out += int((chip.screened_out & inside).sum())
         self.ndvi_sum += float(np.nansum(ndvi, dtype=np.float64))
         kept = [slice(-part.start % self.stride, None, self.stride) for part in window]
@@ -53,16 +53,18 @@ class Tally:
         self.image[:, *small], self.source[*small] = chip.image[:, *kept], chip.source[*kept]
         self.error[*small] = chip.error[:, *kept].mean(0)
 
-    def share(self, source: Source) -> float:
+    def share(self, source: PixelSource) -> float:
         return float(self.pixels[source] / self.pixels.sum())
 
     @property
     def ndvi(self) -> float:
-        return self.ndvi_sum / int(self.pixels[Source.OBSERVED :].sum())
+        return self.ndvi_sum / int(self.pixels[PixelSource.OBSERVED :].sum())
 
 
 def credits_of(fit: ImageFit) -> list[str]:
-    return data_credits(fit.cube.days[fit.plan.dates], fit.cube.credits, fit.outlook.known.credits)
+    return data_credits(
+        fit.cube.days[fit.plan.dates], fit.cube.credits, fit.weather_as_of.known.credits
+    )
 
 
 def wants_ndvi(request: ImageRequest, fit: ImageFit) -> bool:
@@ -74,7 +76,7 @@ def wants_ndvi(request: ImageRequest, fit: ImageFit) -> bool:
 
 @contextmanager
 def ndvi_layer(
-    delivery: Delivery, fit: ImageFit, periods: Sequence[Period]
+    output_files: OutputFiles, fit: ImageFit, periods: Sequence[Period]
 ) -> Iterator[RasterWriter]:
     """A band for each period."""
     tags = {
@@ -83,7 +85,7 @@ def ndvi_layer(
     }
     spec = RasterSpec([iso(first) for first, _ in periods], "float32", np.nan, tags=tags)
     style = styles.band_style(styles.NDVI, periods if len(periods) > 1 else ())
-    with styled(delivery, ".ndvi", "ndvi", fit.cube.grid, spec, style) as writer:
+    with styled(output_files, ".ndvi", "ndvi", fit.cube.grid, spec, style) as writer:
         yield writer
 
 
@@ -91,7 +93,7 @@ def write_image(
     request: ImageRequest,
     fit: ImageFit,
     area: Area | None,
-    delivery: Delivery,
+    output_files: OutputFiles,
     progress: Progress,
     *,
     period: Period | None = None,
@@ -103,16 +105,17 @@ def write_image(
 
     With a `scenario` they show that, and a third layer holds its difference from the normal.
     """
-    cube, normal = fit.cube, fit.outlook.members(fit.plan.day)
+    cube, normal = fit.cube, fit.weather_as_of.members(fit.plan.day)
     stride = -(-max(cube.grid.shape.yx) // THUMBNAIL)
     small = [-(-size // stride) for size in cube.grid.shape.yx]
     blank = np.zeros((len(cube.bands), *small), np.uint16)
     tally = Tally(stride, blank, blank[0].copy(), blank[0].copy())
     with ExitStack() as files:
         image, quality, *difference = (
-            files.enter_context(layer) for layer in _layers(fit, delivery, period, bool(scenario))
+            files.enter_context(layer)
+            for layer in _layers(fit, output_files, period, bool(scenario))
         )
-        change = files.enter_context(_change_layer(fit, delivery)) if ndvi and is_main else None
+        change = files.enter_context(_change_layer(fit, output_files)) if ndvi and is_main else None
         windows = [w for w in tiles(cube.whole, CHIP) if pixels_in(area, cube.grid[w]).any()]
         following = {str(window): ahead for window, ahead in pairwise(windows)}
         ensembles = [scenario, normal] if scenario else [normal]
@@ -149,7 +152,7 @@ def write_image(
 
 
 def _layers(
-    fit: ImageFit, delivery: Delivery, period: Period | None, scenario: bool
+    fit: ImageFit, output_files: OutputFiles, period: Period | None, scenario: bool
 ) -> Iterator[AbstractContextManager[RasterWriter]]:
     bands, grid, day = fit.cube.bands, fit.cube.grid, iso(fit.plan.day)
     kind = "scenario" if scenario else "forecast" if fit.plan.lead else "cloud fill"
@@ -158,14 +161,14 @@ def _layers(
     spec = RasterSpec(
         bands, "uint16", 0, scales, tags | {"NOTE": "The quality raster marks modelled pixels"}
     )
-    yield styled(delivery, name, None, grid, spec, styles.image_style(bands, period))
+    yield styled(output_files, name, None, grid, spec, styles.image_style(bands, period))
 
     names = ["source", "age_days", *(f"{band}_error" for band in bands)]
     legend = {"SOURCE": "0 none, 1 observed, 2 modelled", "ERROR": "half-width of the 90% interval"}
     spec = RasterSpec(names, "uint16", None, [1, 1, *scales], tags | legend, categorical=True)
     style = styles.band_style(styles.SOURCE, [period] if period else ())
     yield styled(
-        delivery, f"{name or ''}.quality", None if period else "quality", grid, spec, style
+        output_files, f"{name or ''}.quality", None if period else "quality", grid, spec, style
     )
 
     if scenario:
@@ -173,7 +176,12 @@ def _layers(
             ["NDVI", *bands], "float32", np.nan, tags=tags | {"NOTE": "scenario less normal"}
         )
         yield styled(
-            delivery, ".difference", "difference", grid, spec, styles.band_style(styles.NDVI_CHANGE)
+            output_files,
+            ".difference",
+            "difference",
+            grid,
+            spec,
+            styles.band_style(styles.NDVI_CHANGE),
         )
 
 
@@ -183,21 +191,26 @@ def _refitted(
 ) -> Iterator[Callable[[Window], list[Chip]]]:
     with Imagery(request, progress) as imagery:
         plans = plan_request(request, imagery)
-        outlook = order_weather(request, plans, progress).result()
-        fit = Fitter(request, imagery, outlook, progress).fit(
+        weather_as_of = order_weather(request, plans, progress).result()
+        fit = Fitter(request, imagery, weather_as_of, progress).fit(
             next(plan for plan in plans if plan.day == day)
         )
         yield lambda window: fit.predict(window, ensembles)
 
 
-def _change_layer(fit: ImageFit, delivery: Delivery) -> AbstractContextManager[RasterWriter]:
+def _change_layer(fit: ImageFit, output_files: OutputFiles) -> AbstractContextManager[RasterWriter]:
     tags = {
         "DATE": iso(fit.plan.day),
         "NOTE": "NDVI less that of the pixel's last earlier observation",
     }
     spec = RasterSpec(["ndvi_change", "days"], "float32", np.nan, tags=tags)
     return styled(
-        delivery, ".change", "change", fit.cube.grid, spec, styles.band_style(styles.NDVI_CHANGE)
+        output_files,
+        ".change",
+        "change",
+        fit.cube.grid,
+        spec,
+        styles.band_style(styles.NDVI_CHANGE),
     )
 
 
@@ -207,18 +220,18 @@ def _masked(chip: Chip, inside: NDArray[np.bool_]) -> Chip:
 
 def _difference(chip: Chip, usual: Chip, bands: Sequence[str]) -> NDArray[np.float32]:
     change = (chip.image.astype(np.float32) - usual.image) / REFLECTANCE_SCALE
-    change[:, chip.source == Source.NONE] = np.nan
+    change[:, chip.source == PixelSource.NONE] = np.nan
     return np.stack([ndvi_of(chip.image, bands) - ndvi_of(usual.image, bands), *change])
 
 
 def _check_coverage(tally: Tally, day: int, progress: Progress) -> None:
-    if tally.share(Source.NONE) == 1:
+    if tally.share(PixelSource.NONE) == 1:
         raise NoImageryError(
             f"No image near {iso(day)} shows the ground: all are cloudy, hazy or empty. "
             "Choose another date, or give imagery of a longer period."
         )
-    if tally.pixels[Source.NONE]:
+    if tally.pixels[PixelSource.NONE]:
         progress.warn(
-            f"{tally.pixels[Source.NONE]} pixels of {iso(day)} were never seen clear, and have "
+            f"{tally.pixels[PixelSource.NONE]} pixels of {iso(day)} were never seen clear, and have "
             "no data."
         )

@@ -12,12 +12,12 @@ from kgvsf.data.bands import has_ndvi
 from kgvsf.data.windows import CHIP, tiles
 from kgvsf.days import iso
 from kgvsf.outputs.chart import Chart, Marks
-from kgvsf.outputs.files import Delivery
+from kgvsf.outputs.files import OutputFiles
 from kgvsf.outputs.report import Picture, Report, Table
 from kgvsf.outputs.styles import true_colour
 from kgvsf.progress import Progress
 from kgvsf.tasks.images.ages import OLD_DAYS, age_sentence, old_pixels
-from kgvsf.tasks.images.fit import ImageFit, Source
+from kgvsf.tasks.images.fit import ImageFit, PixelSource
 from kgvsf.tasks.images.prithvi_fill import PrithviFit
 from kgvsf.tasks.images.rasters import Tally, credits_of
 
@@ -52,13 +52,16 @@ def summarise(fit: ImageFit, tally: Tally, *, with_pictures: bool = True) -> Sum
     )
     facts = {
         "date": iso(plan.day),
-        "observed_share": tally.share(Source.OBSERVED),
-        "modelled_share": tally.share(Source.MODELLED),
+        "observed_share": tally.share(PixelSource.OBSERVED),
+        "modelled_share": tally.share(PixelSource.MODELLED),
         "screened_out_share": tally.screened_out / int(tally.pixels.sum()),
         "mean_ndvi": tally.ndvi if has_ndvi(fit.cube.bands) else None,
         "model": {"digest": fit.model.digest, "adapted": bool(fit.model.last_training_day)},
         "device": fit.device.type,
-        "weather": {"source": fit.outlook.origin, "members": len(fit.outlook.members(plan.day))},
+        "weather": {
+            "source": fit.weather_as_of.origin,
+            "members": len(fit.weather_as_of.members(plan.day)),
+        },
         "blend": asdict(backtest.blend),
         "backtest": {
             "baseline": baseline,
@@ -67,7 +70,7 @@ def summarise(fit: ImageFit, tally: Tally, *, with_pictures: bool = True) -> Sum
             **mean_scores(scores),
             "dates": [asdict(score) | {"day": iso(score.day)} for score in scores],
         },
-        "scenes": plan.survey.scenes(plan.dates),
+        "scenes": plan.masks.scenes(plan.dates),
     }
     notes, pictures = _notes(fit, facts, partly), _pictures(fit, tally) if with_pictures else []
     return Summary(
@@ -121,10 +124,10 @@ def score_table(title: str, scores: Sequence[Score], baseline: str) -> Table:
     )
 
 
-def write_account(
+def write_report(
     title: str,
     summaries: Sequence[Summary],
-    delivery: Delivery,
+    output_files: OutputFiles,
     progress: Progress,
     extra_facts: dict[str, Any],
     extra_notes: Sequence[str] = (),
@@ -140,7 +143,7 @@ def write_account(
     scene_rows = [
         [d, f"{s['clear_share']:.0%}", " ".join(s["names"])] for d, s in sorted(scenes.items())
     ]
-    ages = _account_for_ages(summaries, "series" in extra_facts, delivery, progress)
+    ages = _account_for_ages(summaries, "series" in extra_facts, output_files, progress)
     report = Report(
         title,
         f"{ages} {verdict(scores, baseline)}".strip(),
@@ -154,17 +157,17 @@ def write_account(
         ],
         credits,
     )
-    delivery.write_report(report, last.facts | extra_facts)
+    output_files.write_report(report, last.facts | extra_facts)
 
 
 def _account_for_ages(
-    summaries: Sequence[Summary], is_series: bool, delivery: Delivery, progress: Progress
+    summaries: Sequence[Summary], is_series: bool, output_files: OutputFiles, progress: Progress
 ) -> str:
     """What the verdict must say of images whose observations are months away, if any are."""
     old = []
     for summary in summaries:
         member = f".{iso(summary.day)}" if is_series else ""
-        if found := old_pixels(delivery.stage(f"{member}.quality.tif"), summary.day):
+        if found := old_pixels(output_files.stage(f"{member}.quality.tif"), summary.day):
             old.append(found)
     if not old:
         return ""
@@ -179,7 +182,7 @@ def _account_for_ages(
 
 
 def _notes(fit: ImageFit, facts: dict[str, Any], partly: bool) -> list[str]:
-    blend, lead, outlook = fit.backtest.blend, fit.plan.lead, fit.outlook
+    blend, lead, weather_as_of = fit.backtest.blend, fit.plan.lead, fit.weather_as_of
     notes = [
         f"{facts['date']}: {facts['observed_share']:.0%} of the area is observed and "
         f"{facts['modelled_share']:.0%} is modelled. The quality layer marks each pixel.",
@@ -197,9 +200,9 @@ def _notes(fit: ImageFit, facts: dict[str, Any], partly: bool) -> list[str]:
         )
     if partly:
         notes.append("The backtest hid part of each date, as cloud does on this one.")
-    if lead and outlook.lead:
+    if lead and weather_as_of.lead:
         notes.append(
-            f"The backtest had observed weather for the {min(lead, outlook.lead)} days in which "
+            f"The backtest had observed weather for the {min(lead, weather_as_of.lead)} days in which "
             "this run has given or forecast weather, so its score is an upper bound."
         )
     if facts["weather"]["members"] > 1:
@@ -223,11 +226,11 @@ def _pictures(fit: ImageFit, tally: Tally) -> list[Picture]:
             (250 - shade * (165, 230, 110)).astype(np.uint8),
         ),
     ]
-    shares = plan.survey.share(plan.dates)
+    shares = plan.masks.share(plan.dates)
     distance = abs(cube.days[plan.dates] - plan.day) + 1000 * (shares < min(0.5, shares.max()))
     nearest = plan.dates[int(np.where(shares > 0, distance, 10**6).argmin())]
     shown = (
-        plan.target if plan.target is not None and plan.survey.share([plan.target])[0] else nearest
+        plan.target if plan.target is not None and plan.masks.share([plan.target])[0] else nearest
     )
     before = np.zeros_like(tally.image)
     for window in tiles(cube.whole, CHIP // tally.stride * tally.stride):

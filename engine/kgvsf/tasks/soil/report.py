@@ -10,13 +10,13 @@ from kgvsf.data.windows import CHIP, tiles
 from kgvsf.days import YEAR, iso
 from kgvsf.outputs import styles
 from kgvsf.outputs.chart import Chart, Marks
-from kgvsf.outputs.files import Delivery
+from kgvsf.outputs.files import OutputFiles
 from kgvsf.outputs.geotiff import RasterSpec, styled
 from kgvsf.outputs.report import Report, Table
 from kgvsf.progress import Progress
 from kgvsf.sources.ground.probes import WETTEST
 from kgvsf.sources.vectors.area import Area, pixels_in
-from kgvsf.sources.weather.as_of import Outlook
+from kgvsf.sources.weather.as_of import WeatherAsOf
 from kgvsf.tasks.soil.calibration import Estimate
 from kgvsf.tasks.soil.simulation import Simulation
 
@@ -55,16 +55,22 @@ class Findings:
 
 
 def daily_table(
-    simulation: Simulation, estimate: Estimate, factor: float, outlook: Outlook, days: np.ndarray
+    simulation: Simulation,
+    estimate: Estimate,
+    factor: float,
+    weather_as_of: WeatherAsOf,
+    days: np.ndarray,
 ) -> dict[str, Any]:
-    rows, lead = simulation.index(days), (days - outlook.as_of).clip(0)
+    rows, lead = simulation.index(days), (days - weather_as_of.as_of).clip(0)
     members, normals = estimate.moisture[:, rows], simulation.normals(estimate.steady, days)
     moisture = members.mean(0).clip(DRIEST, WETTEST)
     usual_spread = np.array([values.std() if len(values) else 0.05 for values in normals])
     # What weather leaves open: the ensemble's spread, or for want of one, part of the season's.
-    is_forecast = (lead > 0) & (lead <= outlook.lead) & (outlook.origin == "service")
+    is_forecast = (lead > 0) & (lead <= weather_as_of.lead) & (weather_as_of.origin == "service")
     open_share = np.maximum(simulation.rain_unknown()[rows], is_forecast * lead / 20)
-    few_members = np.where(lead > outlook.lead, (1 - np.exp(-lead / 10)) / len(members) ** 0.5, 0)
+    few_members = np.where(
+        lead > weather_as_of.lead, (1 - np.exp(-lead / 10)) / len(members) ** 0.5, 0
+    )
     weather_spread = np.hypot(members.std(0), usual_spread * np.maximum(open_share, few_members))
     half_width = np.hypot(factor * estimate.expected_error[rows], 1.645 * weather_spread)
 
@@ -73,9 +79,9 @@ def daily_table(
             [measure(values, day) if len(values) else np.nan for day, values in enumerate(normals)]
         )
 
-    given = "forecast" if outlook.origin == "service" else "given"
+    given = "forecast" if weather_as_of.origin == "service" else "given"
     basis = np.select(
-        [np.isnan(simulation.weather[rows, 0]), lead == 0, lead <= outlook.lead],
+        [np.isnan(simulation.weather[rows, 0]), lead == 0, lead <= weather_as_of.lead],
         ["missing", "observed", given],
         "past years",
     )
@@ -100,7 +106,7 @@ def write_map(
     grid: GeoBox,
     area: Area | None,
     credits: list[str],
-    delivery: Delivery,
+    output_files: OutputFiles,
     progress: Progress,
 ) -> None:
     days, values = table["date"][::step].tolist(), table["soil_moisture"][::step].astype(np.float32)
@@ -111,7 +117,7 @@ def write_map(
     }
     style = styles.band_style(styles.MOISTURE, [(day, day + step - 1) for day in days])
     with styled(
-        delivery,
+        output_files,
         None,
         None,
         grid,
@@ -126,12 +132,12 @@ def write_map(
                 raster.write(window, inside * value, band)
 
 
-def write_account(
+def write_report(
     table: dict[str, Any],
     simulation: Simulation,
     as_of: int,
     findings: Findings,
-    delivery: Delivery,
+    output_files: OutputFiles,
     progress: Progress,
 ) -> None:
     def cell(value: Any) -> Any:
@@ -139,7 +145,7 @@ def write_account(
 
     days = table["date"]
     columns = [list(map(iso, days)), *(map(cell, table[name].tolist()) for name in COLUMNS[1:])]
-    delivery.write_table(COLUMNS, zip(*columns, strict=True))
+    output_files.write_table(COLUMNS, zip(*columns, strict=True))
 
     now, years = int(abs(days - as_of).argmin()), simulation.history.sum() / YEAR
     state = (
@@ -193,4 +199,4 @@ def write_account(
         tables=findings.tables,
         credits=findings.credits,
     )
-    delivery.write_report(report, findings.facts | {"history_years": round(float(years), 1)})
+    output_files.write_report(report, findings.facts | {"history_years": round(float(years), 1)})

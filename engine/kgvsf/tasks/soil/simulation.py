@@ -9,7 +9,7 @@ from kgvsf.days import YEAR, iso
 from kgvsf.errors import InputError
 from kgvsf.models.networks import soil
 from kgvsf.models.statistics.stations import climate_of
-from kgvsf.sources.weather.as_of import Outlook
+from kgvsf.sources.weather.as_of import WeatherAsOf
 
 MEMBERS = 20
 MEMORY_DAYS = 400  # of shared past that each member of the ensemble is run over
@@ -49,23 +49,29 @@ class Simulation:
 
 
 def simulate(
-    model: soil.SoilModel, outlook: Outlook, place: tuple[float, float], first: int, last: int
+    model: soil.SoilModel,
+    weather_as_of: WeatherAsOf,
+    place: tuple[float, float],
+    first: int,
+    last: int,
 ) -> Simulation:
-    device, known, latitude = model.level_error.device, outlook.known, place[1]
+    device, known, latitude = model.level_error.device, weather_as_of.known, place[1]
     days = np.arange(
         min(known.start, first - soil.SPIN_UP_DAYS),
-        max(last, min(known.last_day, outlook.as_of)) + 1,
+        max(last, min(known.last_day, weather_as_of.as_of)) + 1,
     )
-    members = np.stack([member.on(soil.WEATHER, days) for member in outlook.members(last, MEMBERS)])
+    members = np.stack(
+        [member.on(soil.WEATHER, days) for member in weather_as_of.members(last, MEMBERS)]
+    )
     # Calibration and the level must not hang on how far ahead this job looks.
-    observed = np.isfinite(known.on(soil.WEATHER, days)).any(1) & (days <= outlook.as_of)
+    observed = np.isfinite(known.on(soil.WEATHER, days)).any(1) & (days <= weather_as_of.as_of)
     if not np.isfinite(members[0, (days >= first) & (days <= last)]).any():
         raise InputError(
             f"There is no weather for {iso(first)} to {iso(last)}. Give a weather file that covers "
             "those days or, for a forecast, the same days of past years."
         )
 
-    def course(weather: np.ndarray, on: np.ndarray) -> soil.Course:
+    def course(weather: np.ndarray, on: np.ndarray) -> soil.SoilOutput:
         when = torch.tensor(on, device=device).expand(len(weather), -1)
         return model(
             torch.tensor(weather, device=device),
@@ -85,13 +91,13 @@ def simulate(
         values.repeat(len(members), *[1] * (values.ndim - 1)) for values in vars(whole).values()
     ]
     if len(members) > 1:
-        fork = int(np.searchsorted(days, max(known.last_day, outlook.as_of) + 1))
+        fork = int(np.searchsorted(days, max(known.last_day, weather_as_of.as_of) + 1))
         start = max(0, fork - MEMORY_DAYS)
         for values, ahead in zip(
             parts, vars(course(members[:, start:], days[start:])).values(), strict=True
         ):
             values[:, fork:] = ahead[:, fork - start :]
-    full = soil.Course(parts[0] - mean, *parts[1:])
+    full = soil.SoilOutput(parts[0] - mean, *parts[1:])
     return Simulation(
         days,
         members.mean(0),

@@ -16,17 +16,17 @@ from kgvsf.models.networks.image_model import ImageModel
 from kgvsf.models.networks.soil import SoilModel
 from kgvsf.models.store import load_model
 from kgvsf.outputs.credits import data_credits
-from kgvsf.outputs.files import Delivery
+from kgvsf.outputs.files import OutputFiles
 from kgvsf.outputs.report import Table
 from kgvsf.progress import Progress
 from kgvsf.request import SoilMoisture
 from kgvsf.screening.stack import Stack
 from kgvsf.sources.ground.probes import Readings, read_probes
 from kgvsf.sources.ground.smap import read_smap
-from kgvsf.sources.imagery.mask_sample import Survey
+from kgvsf.sources.imagery.mask_sample import MaskSample
 from kgvsf.sources.imagery.source import Imagery
 from kgvsf.sources.vectors.area import Area, read_area
-from kgvsf.sources.weather.as_of import Outlook, load_outlook
+from kgvsf.sources.weather.as_of import WeatherAsOf, load_weather
 from kgvsf.tasks.soil import calibration
 from kgvsf.tasks.soil import report as outputs
 from kgvsf.tasks.soil.calibration import Estimate
@@ -44,7 +44,7 @@ ABROAD_FACTOR = 2.2  # the level was learnt in the US, and is that much further 
 WIDE_KM, VALIDATING_CORRELATION = 15, 0.5
 
 
-def run(request: SoilMoisture, delivery: Delivery, progress: Progress) -> None:
+def run(request: SoilMoisture, output_files: OutputFiles, progress: Progress) -> None:
     first, last, as_of = map(day_number, (request.start, request.end, request.as_of))
     with ExitStack() as opened:
         cube = None
@@ -65,41 +65,43 @@ def run(request: SoilMoisture, delivery: Delivery, progress: Progress) -> None:
             )
         probes = read_probes(request.probes, place, radius_km, progress) if request.probes else None
         period = min(years_before(as_of, HISTORY_YEARS), years_before(first, 1)), max(last, as_of)
-        outlook = load_outlook(
+        weather_as_of = load_weather(
             request, cube.weather if cube else None, place, period, progress, for_soil=True
         )
 
         device = choose_device(request.device, progress)
         tell_origins(request, progress)
         model = load_model(SoilModel, request.model, device)
-        simulation = simulate(model.network, outlook, place, first, last)
+        simulation = simulate(model.network, weather_as_of, place, first, last)
         if not (-170 < place[0] < -50 and place[1] > 18):
             simulation = replace(simulation, level_error=ABROAD_FACTOR * simulation.level_error)
         findings = Findings(
-            facts={"model": {"soil": model.digest}}, credits=list(outlook.known.credits)
+            facts={"model": {"soil": model.digest}}, credits=list(weather_as_of.known.credits)
         )
         probes = _within_weather(probes, simulation, as_of, progress)
         estimate, factor = _estimate(simulation, probes, findings)
         if cube:
-            reference = _reference(request, probes, place, outlook, simulation)
+            reference = _reference(request, probes, place, weather_as_of, simulation)
             estimate = _use_imagery(
                 request,
                 cube,
                 area,
-                outlook,
+                weather_as_of,
                 simulation,
                 estimate,
                 reference,
                 probes,
                 findings,
                 device,
-                delivery,
+                output_files,
                 progress,
             )
         elif request.smap:
             progress.warn("SMAP serves only to fit the imagery heads, and imagery is none.")
 
-    table = outputs.daily_table(simulation, estimate, factor, outlook, np.arange(first, last + 1))
+    table = outputs.daily_table(
+        simulation, estimate, factor, weather_as_of, np.arange(first, last + 1)
+    )
     if (missing := table["date"][table["weather"] == "missing"]).size:
         progress.warn(
             f"Rain is unknown on {listing(list(map(iso, missing)))}, so the interval is wider "
@@ -109,8 +111,8 @@ def run(request: SoilMoisture, delivery: Delivery, progress: Progress) -> None:
         progress.warn(
             "There are under two years of weather, so the level and the percentile are rough."
         )
-    outputs.write_map(table, request.step, grid, area, findings.credits, delivery, progress)
-    outputs.write_account(table, simulation, as_of, findings, delivery, progress)
+    outputs.write_map(table, request.step, grid, area, findings.credits, output_files, progress)
+    outputs.write_report(table, simulation, as_of, findings, output_files, progress)
 
 
 def _plain_grid(area: Area) -> GeoBox:
@@ -164,7 +166,7 @@ def _reference(
     request: SoilMoisture,
     probes: Readings | None,
     place: tuple[float, float],
-    outlook: Outlook,
+    weather_as_of: WeatherAsOf,
     simulation: Simulation,
 ) -> tuple[str, np.ndarray, np.ndarray]:
     """Its name, days and values."""
@@ -174,24 +176,24 @@ def _reference(
         name, (days, values) = "SMAP", read_smap(request.smap, *place).daily()
     else:
         name, days = "ERA5-Land", simulation.days
-        values = outlook.known.on(["soil_moisture"], days)[:, 0]
+        values = weather_as_of.known.on(["soil_moisture"], days)[:, 0]
     kept = (
         np.isfinite(values)
         & (days >= simulation.days[0])
-        & (days <= min(outlook.as_of, simulation.days[-1]))
+        & (days <= min(weather_as_of.as_of, simulation.days[-1]))
     )
     return name, days[kept], values[kept]
 
 
 def _use_imagery(
-    request: SoilMoisture, cube: Cube, area: Area | None, outlook: Outlook, simulation: Simulation,
+    request: SoilMoisture, cube: Cube, area: Area | None, weather_as_of: WeatherAsOf, simulation: Simulation,
     estimate: Estimate, reference: tuple[str, np.ndarray, np.ndarray], probes: Readings | None,
-    findings: Findings, device: torch.device, delivery: Delivery, progress: Progress,
+    findings: Findings, device: torch.device, output_files: OutputFiles, progress: Progress,
 ) -> Estimate:  # fmt: skip
     """Writes the wetness layer, and corrects the estimate if the backtest says that imagery helps."""
-    survey = Survey(cube, area)
+    masks = MaskSample(cube, area)
     dates = (
-        survey.spread(int(cube.days[0]), int(cube.days[-1]), MAX_DATES)
+        masks.spread(int(cube.days[0]), int(cube.days[-1]), MAX_DATES)
         if len(cube.days) and cube.bands
         else []
     )
@@ -200,9 +202,9 @@ def _use_imagery(
             "There are too few clear images, so this rests on weather alone, with no wetness layer."
         )
         return estimate
-    sample = Stack.read_sample(survey, dates, survey.blocks[:SAMPLE_BLOCKS], device).screened()
+    sample = Stack.read_sample(masks, dates, masks.blocks[:SAMPLE_BLOCKS], device).screened()
     findings.credits[:] = data_credits(cube.days[dates], cube.credits, findings.credits)
-    findings.facts["scenes"] = survey.scenes(dates)
+    findings.facts["scenes"] = masks.scenes(dates)
 
     if trapezoid := fit_trapezoid(sample):
         checked = wetness_against_probes(trapezoid, cube, dates, probes, device) if probes else None
@@ -215,9 +217,9 @@ def _use_imagery(
             f"is {label}."
         )
         tags = {"NOTE": label, "CREDITS": "; ".join(findings.credits)}
-        day = min(day_number(request.end), outlook.as_of)
+        day = min(day_number(request.end), weather_as_of.as_of)
         findings.facts["wetness"] = label
-        write_wetness(trapezoid, cube, dates, day, area, tags, device, delivery, progress)
+        write_wetness(trapezoid, cube, dates, day, area, tags, device, output_files, progress)
     else:
         progress.warn(
             "There is no wetness layer: it needs B04, near infrared and B12 over land of varied "
@@ -226,7 +228,7 @@ def _use_imagery(
 
     name, days, values = reference
     network = load_model(ImageModel, request.model, device).network
-    image_days, embeddings = area_embeddings(network, sample, outlook.known)
+    image_days, embeddings = area_embeddings(network, sample, weather_as_of.known)
     residual = values - estimate.steady[simulation.index(days)]
     test, correction = (
         fit_heads(simulation, image_days, embeddings, days, residual)

@@ -12,7 +12,7 @@ from kgvsf.data.cube import Cube
 from kgvsf.data.windows import CHIP, padded, tiles, within
 from kgvsf.days import iso
 from kgvsf.outputs import styles
-from kgvsf.outputs.files import Delivery
+from kgvsf.outputs.files import OutputFiles
 from kgvsf.outputs.geotiff import RasterSpec, styled
 from kgvsf.progress import Progress
 from kgvsf.screening.missed_cloud import REACH
@@ -58,7 +58,7 @@ def fit_trapezoid(sample: Stack) -> Trapezoid | None:
 
 def write_wetness(
     trapezoid: Trapezoid, cube: Cube, dates: Sequence[int], day: int, area: Area | None,
-    tags: dict[str, str], device: torch.device, delivery: Delivery, progress: Progress,
+    tags: dict[str, str], device: torch.device, output_files: OutputFiles, progress: Progress,
 ) -> None:  # fmt: skip
     """From each pixel's last view up to `day`."""
     recent = [date for date in dates if cube.days[date] <= day][-RECENT_DATES:]
@@ -71,7 +71,7 @@ def write_wetness(
         categorical=True,
     )
     with styled(
-        delivery, ".wetness", "wetness", cube.grid, spec, styles.band_style(styles.WETNESS)
+        output_files, ".wetness", "wetness", cube.grid, spec, styles.band_style(styles.WETNESS)
     ) as raster:
         for window in progress.track("Relative wetness", tiles(cube.whole, CHIP)):
             outer = padded(window, REACH, cube.whole)

@@ -12,7 +12,7 @@ from kgvsf.data.weather import WEATHER_BEFORE
 from kgvsf.models.networks.image_model import ImageModel, context_at
 from kgvsf.models.networks.kgvsf import PRESETS, masked_mse, to_patches, uniform_mask
 from kgvsf.models.statistics.anchor import temporal_anchor
-from kgvsf.training.pretrain import Budget, Lesson, Run
+from kgvsf.training.pretrain import Budget, Objective, Run
 from kgvsf.training.samples import Batch, Sampler
 
 # `paper`: 800 epochs of 50,000 series, the first 500 in phase 1.
@@ -30,7 +30,7 @@ OBJECTIVES = {
 }
 
 
-def lesson(run: Run) -> Lesson:
+def build_objective(run: Run) -> Objective:
     variant, (forecasts, weather_use) = run.variant, OBJECTIVES[run.variant.objective]
     config = replace(PRESETS[run.preset], weather_use=weather_use)
     sampler = Sampler(run.sources, config, augment=True)
@@ -48,7 +48,7 @@ def lesson(run: Run) -> Lesson:
             found["forecast"] = forecasting(model, batch, part, variant.mask_ratio)
         return found | (anchored(model, batch) if phase_2 and variant.head else {})
 
-    return Lesson(ImageModel(config), losses)
+    return Objective(ImageModel(config), losses)
 
 
 def altered(weather: Tensor, how: str) -> Tensor:

@@ -14,7 +14,7 @@ from kgvsf.models.networks import lewm
 from kgvsf.models.networks.lewm import HISTORY, PRESETS, ROLLOUT, Lewm, LewmConfig
 from kgvsf.models.statistics.logistic import fit_logistic
 from kgvsf.training.corpus import Site, Source, weighted_sites
-from kgvsf.training.pretrain import Budget, Lesson, Run
+from kgvsf.training.pretrain import Budget, Objective, Run
 from kgvsf.training.samples import crop, patchwork
 
 # `paper`: 100 epochs of 430,273 windows.
@@ -25,7 +25,7 @@ USABLE = 0.8  # the clear share; the paper does not give its own
 PROBE_BATCHES = 100
 
 
-def lesson(run: Run) -> Lesson:
+def build_objective(run: Run) -> Objective:
     episodes = Episodes(run.sources, PRESETS[run.preset], run.device)
 
     def losses(model: Lewm, step: int, rng: np.random.Generator) -> dict[str, Tensor]:
@@ -53,7 +53,7 @@ def lesson(run: Run) -> Lesson:
             )
         return {}
 
-    return Lesson(Lewm(PRESETS[run.preset]), losses, finish)
+    return Objective(Lewm(PRESETS[run.preset]), losses, finish)
 
 
 class Episodes:

@@ -18,7 +18,7 @@ from kgvsf.models.networks.odds import (
     without_weather,
 )
 from kgvsf.training.corpus import Source
-from kgvsf.training.pretrain import Budget, Lesson, Run
+from kgvsf.training.pretrain import Budget, Objective, Run
 
 BUDGETS = dict.fromkeys(("paper", "small"), Budget(1500, 2048, 2e-2, weight_decay=0))
 TREES = {
@@ -31,7 +31,7 @@ HORIZON, REPEATS = 30, 3
 MOST_PASSES = 350  # of one site, so that long station records do not outweigh the satellite's
 
 
-def lesson(run: Run) -> Lesson:
+def build_objective(run: Run) -> Objective:
     table, clear, weight = examples(run.sources, np.random.default_rng(0))
 
     def losses(model: Odds, step: int, rng: np.random.Generator) -> dict[str, Tensor]:
@@ -47,7 +47,7 @@ def lesson(run: Run) -> Lesson:
         model.trees.grow(table, clear, TREES, weight=weight, init_score=table[:, CLIMATOLOGY])
         return {"examples": len(table)}
 
-    return Lesson(Odds(OddsConfig()), losses, finish)
+    return Objective(Odds(OddsConfig()), losses, finish)
 
 
 def examples(sources: Sequence[Source], rng: np.random.Generator) -> tuple[np.ndarray, ...]:

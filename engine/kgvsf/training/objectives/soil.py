@@ -11,7 +11,7 @@ from kgvsf.models.networks import soil
 from kgvsf.models.networks.soil import DAYS_A_READING, PRESETS, SPIN_UP_DAYS, UNIT, SoilModel
 from kgvsf.models.statistics.stations import climate_of
 from kgvsf.training.corpus import Site, weighted_sites
-from kgvsf.training.pretrain import Budget, Lesson, Run
+from kgvsf.training.pretrain import Budget, Objective, Run
 
 BUDGETS = {"paper": Budget(20_000, 128, 1e-3), "small": Budget(3000, 32, 5e-3, 0.1)}
 TREES, FOLDS = {"objective": "regression", "learning_rate": 0.08, "feature_fraction": 0.8}, 6
@@ -28,7 +28,7 @@ class _Record(NamedTuple):
     climate: np.ndarray
 
 
-def lesson(run: Run) -> Lesson:
+def build_objective(run: Run) -> Objective:
     sites, shares = weighted_sites(run.sources)
     shares *= [len(site.days) >= 2 * HALF for site in sites]
     if not shares.any():
@@ -94,7 +94,7 @@ def lesson(run: Run) -> Lesson:
         model.level_error.fill_(float(np.mean(misses)))
         return {"sites": len(records)}
 
-    return Lesson(SoilModel(PRESETS[run.preset]), losses, finish)
+    return Objective(SoilModel(PRESETS[run.preset]), losses, finish)
 
 
 def _window(site: Site, rng: np.random.Generator) -> tuple[np.ndarray, ...]:

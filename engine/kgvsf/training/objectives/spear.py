@@ -12,14 +12,14 @@ from kgvsf.models.networks import spear
 from kgvsf.models.networks.kgvsf import masked_mse
 from kgvsf.models.networks.spear import PRESETS, SpearNext
 from kgvsf.training.corpus import Site, Source, weighted_sites
-from kgvsf.training.pretrain import Budget, Lesson, Run
+from kgvsf.training.pretrain import Budget, Objective, Run
 
 BUDGETS = {"paper": Budget(100_000, 1024, 3e-4), "small": Budget(3000, 192, 3e-3)}
 MONTHS = {"paper": 48, "small": 18}
 ENCODER_SHARE, SERIES_A_SITE = 0.3, 1500
 
 
-def lesson(run: Run) -> Lesson:
+def build_objective(run: Run) -> Objective:
     values, months, southern, shares = monthly_series(run.sources, MONTHS[run.preset])
 
     def losses(model: SpearNext, step: int, rng: np.random.Generator) -> dict[str, Tensor]:
@@ -38,7 +38,7 @@ def lesson(run: Run) -> Lesson:
         contexts = model.contexts(states, shown, when, southern[rows, None].to(run.device))
         return {"forecast": spear.horizon_loss(model.forecast(contexts), states, seen)}
 
-    return Lesson(SpearNext(PRESETS[run.preset]), losses)
+    return Objective(SpearNext(PRESETS[run.preset]), losses)
 
 
 def monthly_series(
