@@ -18,7 +18,8 @@ import kgvsf
 from kgvsf.errors import InputError, KgvsfError
 from kgvsf.logs import reportable
 from kgvsf.progress import Progress
-from kgvsf.request import REQUESTS, model_path
+from kgvsf.request import model_path
+from kgvsf.tasks.registry import TASKS
 
 _M_ARENA_MAX = -8
 
@@ -84,7 +85,8 @@ def _parser() -> argparse.ArgumentParser:
         subparser.set_defaults(command=command)
         return subparser
 
-    for task, model in REQUESTS.items():
+    for task, entry in TASKS.items():
+        model = entry.request
         job = add(task, _job, model.__doc__)
         job.set_defaults(task=task)
         for name, field in model.model_fields.items():

@@ -1,6 +1,7 @@
 """Inside the engine a date is a whole number of days since 1970-01-01 (UTC)."""
 
 from datetime import UTC, date, datetime, timedelta
+from typing import Any
 
 Period = tuple[int, int]  # first and last day
 YEAR = 365.25
@@ -31,6 +32,11 @@ def local_today() -> date:
 
 def years_before(day: int, years: int) -> int:
     return day - round(years * YEAR)
+
+
+def off_season(days_apart: Any, year: float = YEAR) -> Any:
+    """How far apart in the year two days are, from 0 to half a year. Also of arrays and tensors."""
+    return abs((days_apart + year / 2) % year - year / 2)
 
 
 def merged(periods: list[Period]) -> list[Period]:

@@ -9,10 +9,11 @@ from typing import Any
 
 import kgvsf
 from kgvsf.days import day_number, today
-from kgvsf.home import adapted_folder, cache_folder, log_folder
+from kgvsf.home import adapted_folder, cache_folder, log_folder, weather_key
 from kgvsf.logs import without_secrets
 from kgvsf.progress import Progress
 from kgvsf.runtime import runtime_explained
+from kgvsf.sources.session import Session
 
 LIBRARIES = ("torch", "numpy", "rasterio", "pyproj", "shapely", "netCDF4", "pydantic")
 
@@ -83,13 +84,14 @@ def _services() -> dict[str, Callable[[], None]]:
     from kgvsf.sources.vectors.area import read_area
     from kgvsf.sources.weather.services import WeatherService
 
-    progress = Progress()
     place = read_area((5, 52, 5.01, 52.01), "EPSG:4326")
     day = day_number(today()) - 12
-    earth_search, planetary, _ = public_catalogues(progress)
+    earth_search, planetary, _ = public_catalogues(Session())
 
     def weather(power: bool) -> None:
-        WeatherService(5, 52, own := Progress(), power_first=power).weather(day, day)
+        WeatherService(5, 52, Session(own := Progress(), weather_key()), power_first=power).weather(
+            day, day
+        )
         if own.warnings:
             raise ValueError(own.warnings[0])
 

@@ -1,4 +1,4 @@
-"""Where the engine keeps its files."""
+"""Where the engine keeps its files, and the key that its user has set."""
 
 import os
 from pathlib import Path
@@ -16,6 +16,11 @@ def adapted_folder() -> Path:
 
 def log_folder() -> Path:
     return _folder("logs", platformdirs.user_log_path("kgvsf", appauthor=False))
+
+
+def weather_key() -> str | None:
+    """For Open-Meteo's paid service, unless a job brings its own."""
+    return os.environ.get("KGVSF_OPEN_METEO_KEY") or None
 
 
 def _folder(name: str, default: Path) -> Path:

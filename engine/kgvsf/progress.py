@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator, Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from kgvsf.errors import CancelledError
 
@@ -15,8 +15,6 @@ class Progress:
     def __init__(self) -> None:
         self.cancelled = threading.Event()
         self.warnings: list[str] = []
-        # Services' answers, which the parts of one job share and no later job sees.
-        self.answers: dict[object, Any] = {}
 
     def show(self, stage: str, done: int, total: int) -> None:
         """`done` of the stage's `total` steps are finished."""
@@ -34,10 +32,12 @@ class Progress:
             self.say("warning", message)
 
     def for_part(self) -> "Progress":
-        """For one part of this job: silent, with warnings of its own."""
-        part = Progress()
-        part.cancelled, part.answers = self.cancelled, self.answers
-        return part
+        """For one part of this job: with warnings of its own, and silent but for its waits."""
+        return _Part(self)
+
+    def wait(self, message: str) -> None:
+        """Say why nothing will seem to happen for a while."""
+        self.info(message)
 
     def check(self) -> None:
         if self.cancelled.is_set():
@@ -49,3 +49,13 @@ class Progress:
             self.show(stage, done, len(items))
             yield item
         self.show(stage, len(items), len(items))
+
+
+class _Part(Progress):
+    def __init__(self, whole: Progress) -> None:
+        super().__init__()
+        self.cancelled = whole.cancelled
+        self._whole = whole
+
+    def wait(self, message: str) -> None:
+        self._whole.wait(message)

@@ -13,7 +13,6 @@ from kgvsf.logs import reportable
 from kgvsf.progress import Progress
 
 PROTOCOL = 1
-KEY = "KGVSF_OPEN_METEO_KEY"
 IDLE_SECONDS = 600
 GRACE_SECONDS = 5  # for a job to clean up once the parent has gone
 
@@ -54,12 +53,11 @@ def serve() -> None:
     PipeProgress(events, None).send("hello", protocol=PROTOCOL, version=kgvsf.__version__)
     jobs: Jobs = queue.Queue()
     threading.Thread(target=_listen, args=(requests, events, jobs), daemon=True).start()
-    own_key = os.environ.get(KEY)
+    own_key = os.environ.get("KGVSF_OPEN_METEO_KEY", "")
     while job := _next(jobs):
         message, progress = job
         # A key comes beside the request, so that no record of the request can hold it.
-        os.environ.pop(KEY, None)
-        os.environ.update({KEY: key} if (key := message.get("weather_key") or own_key) else {})
+        os.environ["KGVSF_OPEN_METEO_KEY"] = message.get("weather_key") or own_key
         try:
             progress.send("result", result=kgvsf.run(message["request"], progress))
         except Exception as caught:

@@ -6,13 +6,14 @@ import numpy as np
 import pytest
 from rasterio.io import MemoryFile
 
-from kgvsf import Progress, ServiceError
+from kgvsf import ServiceError
 from kgvsf.data.bands import BANDS
 from kgvsf.data.windows import tiles
 from kgvsf.days import day_number, iso
-from kgvsf.request import parse_request
-from kgvsf.sources.imagery.losses import without_lost_scenes
+from kgvsf.sources.imagery.losses import Losses, without_lost_scenes
+from kgvsf.sources.imagery.settings import ImagerySettings
 from kgvsf.sources.imagery.source import Imagery
+from kgvsf.sources.session import Session
 from tests.support import landscape
 from tests.support.files import box_of, facts, pixels, rows
 from tests.support.scenes import AREA, DAY, LEGACY, Product, truth
@@ -105,17 +106,17 @@ def test_a_lost_mask_is_not_cloud_in_the_history(five, run):
 
 def test_damage_in_a_later_chip_takes_the_scene_from_all_chips(five):
     spoil(five, "B04", "block")
-    request = parse_request({"task": "fetch", "output": "x.nc", **PERIOD, **box_of(AREA)})
-    progress = Progress()
+    settings = ImagerySettings("auto", True, tuple(AREA.boundingbox), "EPSG:32631")
+    losses = Losses()
 
     def dates_in_each_chip():
-        with Imagery(request, progress) as imagery:
+        with Imagery(settings, Session(), losses) as imagery:
             cube = imagery.cube([(day_number(DAYS[0]), day_number(DAYS[-1]))])
             chips = [cube.read_bands(range(len(cube.days)), w) for w in tiles(cube.whole, 20)]
         return {int(chip.all((1, 2, 3)).sum()) for chip in chips}
 
-    assert without_lost_scenes(dates_in_each_chip, progress) == {4}
-    progress = Progress()
+    assert without_lost_scenes(dates_in_each_chip, losses) == {4}
+    losses = Losses()
     with pytest.raises(ServiceError, match="set exclude to 2021-06-10"):
         dates_in_each_chip()
 

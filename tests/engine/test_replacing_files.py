@@ -17,7 +17,7 @@ import shapely
 import kgvsf
 from kgvsf import InputError, KgvsfError
 from kgvsf.jobs.planned_files import planned_endings
-from kgvsf.request import parse_request
+from kgvsf.tasks.registry import parse_request
 from tests.support import landscape
 from tests.support.files import facts, layer, pixels, rows, saved
 

@@ -11,6 +11,7 @@ from kgvsf import CancelledError, Progress, ServiceError
 from kgvsf.days import day_number
 from kgvsf.sources import web
 from kgvsf.sources.ground import cropland
+from kgvsf.sources.session import Session
 from kgvsf.sources.vectors.area import read_area
 from kgvsf.sources.weather.services import WeatherService
 from tests.support.scenes import DAY, LEGACY, Product, truth
@@ -81,7 +82,7 @@ def test_many_places_stay_within_open_meteos_minute(services, waits):
 
     services.fault = count
     for place in range(4):
-        service = WeatherService(place, 50, progress := Progress(), for_soil=True)
+        service = WeatherService(place, 50, Session(progress := Progress()), for_soil=True)
         service.weather(day_number(date(1991, 1, 1)), YEAR[1])
         assert not progress.warnings
     assert sum(weight for _, weight in spent) > 1500
@@ -96,7 +97,7 @@ def test_many_places_stay_within_open_meteos_minute(services, waits):
 def test_only_the_limit_of_a_minute_is_waited_out(services, waits, window, credit, waited):
     refusal = 429, {"error": True, "reason": f"{window} API request limit exceeded."}, {}
     services.fault = lambda path: refusal if "meteo" in path and not waits else None
-    assert credit in WeatherService(3, 50, Progress()).weather(*YEAR).credits[0]
+    assert credit in WeatherService(3, 50, Session()).weather(*YEAR).credits[0]
     assert waits == waited
     assert len(services.calls("meteo")) == 1 + len(waited)
 
@@ -109,12 +110,12 @@ def test_a_year_with_a_null_column_is_asked_for_again(services, prefix):
         return answer
 
     services.edit_weather = blank
-    WeatherService(3, 50, progress := Progress()).weather(*YEAR)
+    WeatherService(3, 50, Session(progress := Progress())).weather(*YEAR)
     warned = any("no temperature for 366 days" in warning for warning in progress.warnings)
     assert warned == (prefix == "temperature")
     services.edit_weather = lambda answer: answer
     for _ in range(2):
-        weather = WeatherService(3, 50, Progress()).weather(*YEAR)
+        weather = WeatherService(3, 50, Session()).weather(*YEAR)
     assert np.isfinite(weather.table(["solar_mj_m2", "tmin_c"], YEAR[0], 366)).all()
     assert len(services.log) == 2
 
@@ -124,5 +125,5 @@ def test_the_cropland_layer_is_classes_never_a_picture(services, is_picture):
     services.cropland[2021] = lambda box: np.full(box.shape.yx, 5, np.uint8)
     services.cropland[2023] = lambda box: np.ones((3 if is_picture else 1, *box.shape.yx), np.uint8)
     area = read_area((-93.01, 42, -93, 42.01), "EPSG:4326")
-    with cropland.cropland_layer(area, 2023, 2023, Progress()) as (raster, year):
+    with cropland.cropland_layer(area, 2023, 2023, Session()) as (raster, year):
         assert (year, np.median(raster.read(1))) == ((2021, 5) if is_picture else (2023, 1))

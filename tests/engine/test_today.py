@@ -7,7 +7,7 @@ import pytest
 
 from kgvsf import InputError
 from kgvsf.days import today
-from kgvsf.request import parse_request
+from kgvsf.tasks.registry import parse_request
 from tests.support.files import rows
 
 JOB = {"aoi": [3, 50, 3.01, 50.01], "output": "out.tif"}

@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 from kgvsf import InputError, Progress
 from kgvsf.data.weather import Weather
 from kgvsf.days import day_number, today
+from kgvsf.home import weather_key
 from kgvsf.models.networks.weather_encoder import WEATHER_SCALES
-from kgvsf.request import parse_request
+from kgvsf.sources.session import Session
 from kgvsf.sources.weather.as_of import WeatherAsOf, load_weather
 from kgvsf.sources.weather.table import read_weather_csv
 from tests.support.landscape import climate
@@ -18,15 +19,9 @@ NOW = day_number(today())
 
 
 def weather_as_of(first, last, progress=None, as_of=None):
-    fields = {
-        "task": "fetch",
-        "start": "2020-01-01",
-        "end": "2020-01-01",
-        "output": "x.nc",
-        "as_of": as_of,
-    }
+    session = Session(progress or Progress(), weather_key())
     return load_weather(
-        parse_request(fields), None, (3.04, 50.81), (first, last), progress or Progress()
+        "auto", day_number(as_of or today()), None, (3.04, 50.81), (first, last), session
     )
 
 

@@ -1,6 +1,6 @@
 """The six Sentinel-2 bands that the models know, and what is known of the sky over a pixel."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from enum import IntEnum
 
 import numpy as np
@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 BANDS = ("B02", "B03", "B04", "B8A", "B11", "B12")
 BLUE, GREEN, RED, NIR, SWIR1, SWIR2 = range(len(BANDS))
+STAND_INS = {"B8A": "B08"}
 REFLECTANCE_SCALE = 10_000
 
 
@@ -26,17 +27,18 @@ def slot_of(band: str) -> int:
     return NIR if band == "B08" else BANDS.index(band)
 
 
-def has_ndvi(bands: Sequence[str]) -> bool:
-    return {RED, NIR} <= {slot_of(band) for band in bands}
+def in_product_order(available: Collection[str]) -> tuple[str, ...]:
+    """The bands that a cube takes from those `available`, in the order of its outputs."""
+    names = [band if band in available else STAND_INS.get(band) for band in BANDS]
+    return tuple(name for name in names if name in available)
 
 
-def ndvi_of(image: NDArray[np.integer], bands: Sequence[str]) -> NDArray[np.float32]:
-    """NDVI of a (band, y, x) image; NaN where it has no data, or lacks red or near infrared."""
-    if not has_ndvi(bands):
-        return np.full(image.shape[1:], np.nan, np.float32)
-    slots = [slot_of(band) for band in bands]
-    red, nir = (image[slots.index(slot)].astype(np.float32) for slot in (RED, NIR))
-    return (nir - red) / np.where(red > 0, nir + red, np.float32(np.nan))
+def position_of(band: str, bands: Sequence[str]) -> int | None:
+    """Where `bands` has that band, or else the one that stands in for it."""
+    for name in (band, STAND_INS.get(band)):
+        if name in bands:
+            return bands.index(name)
+    return None
 
 
 def sky_from_scl(scl: NDArray[np.uint8]) -> NDArray[np.uint8]:

@@ -11,7 +11,8 @@ from kgvsf.data.windows import Window
 from kgvsf.errors import InputError, ServiceError
 from kgvsf.outputs.files import OutputFiles
 from kgvsf.progress import Progress
-from kgvsf.request import Request, parse_request
+from kgvsf.request import Request
+from kgvsf.tasks.registry import parse_request
 
 Result = TypeVar("Result")
 # Given a request, a progress and what else it needs, fits as the main process did and yields the work on a window.

@@ -8,9 +8,14 @@ import shapely
 
 from kgvsf.days import YEAR
 from kgvsf.models.holdings import check_model
-from kgvsf.request import CloudFill, PeriodRequest, Request, SoilMoisture
+from kgvsf.request import PeriodRequest, Request
 from kgvsf.sources.imagery.source import carries_weather
 from kgvsf.sources.vectors.area import Area
+from kgvsf.tasks.context import (
+    imagery_settings,
+)
+from kgvsf.tasks.images.request import CloudFill
+from kgvsf.tasks.soil.request import SoilMoisture
 
 BIG_SECONDS = 120
 BYTES_A_PIXEL, MASK_BYTES_A_PIXEL = 4.6, 0.03  # of six compressed bands on one date, and of SCL
@@ -64,7 +69,7 @@ def estimate(request: Request, areas: Sequence[Area]) -> dict[str, Any]:
     )
     cells = {tuple(round(degrees, 1) for degrees in area.centre()) for area in areas}
     calls_a_year = YEAR / 14 * (0.5 if isinstance(request, SoilMoisture) else 0.9)
-    asks_for_weather = request.weather == "auto" and not carries_weather(request)
+    asks_for_weather = request.weather == "auto" and not carries_weather(imagery_settings(request))
     return {
         "download_mb": math.ceil(download / 1e6),
         "disk_mb": math.ceil(disk / 1e6),

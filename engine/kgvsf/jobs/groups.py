@@ -6,9 +6,10 @@ import numpy as np
 import shapely
 
 from kgvsf.errors import InputError
-from kgvsf.request import CropMap, Request
+from kgvsf.request import Request
 from kgvsf.sources.vectors.area import WGS84, Area, read_area
 from kgvsf.sources.vectors.features import Features, read_features
+from kgvsf.tasks.crops.request import CropMap
 
 # Side in kilometres of the cells that parcels are grouped by. Cloud is judged over a whole group.
 CELL_KM = {

@@ -13,7 +13,7 @@ import rasterio
 import shapely
 from odc.geo.geobox import GeoBox
 
-from kgvsf.data.bands import has_ndvi, ndvi_of
+from kgvsf.data.indices import NDVI
 from kgvsf.outputs.reading import values_at
 from kgvsf.request import Request
 from kgvsf.sources.vectors.area import read_area
@@ -104,9 +104,9 @@ class Results:
             "modelled_share": round(float((source[seen] == 2).mean()), 3),
             "age_days": int(np.median(age[seen])),
         }
-        if has_ndvi(self._bands):
+        if NDVI.fits(self._bands):
             row["ndvi"] = round(
-                float(ndvi_of(values_at(image, places[seen]), self._bands).mean()), 3
+                float(NDVI.of(values_at(image, places[seen]), self._bands).mean()), 3
             )
         return row
 

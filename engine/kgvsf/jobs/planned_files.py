@@ -1,14 +1,9 @@
 """The files that a request may write, known before any work is done."""
 
-from kgvsf.request import (
-    Adapt,
-    CloudFill,
-    CropMap,
-    FutureImage,
-    ImageRequest,
-    Request,
-    SoilMoisture,
-)
+from kgvsf.request import Request
+from kgvsf.tasks.crops.request import CropMap
+from kgvsf.tasks.images.request import Adapt, CloudFill, FutureImage, ImageRequest
+from kgvsf.tasks.soil.request import SoilMoisture
 
 _ALWAYS = {
     "cloud-fill": [".quality.tif"],

@@ -14,22 +14,10 @@ from kgvsf.outputs.disk import cannot_write, is_disk_full
 from kgvsf.outputs.files import OutputFiles
 from kgvsf.progress import Progress
 from kgvsf.repeatable import repeatable
-from kgvsf.request import Request, parse_request
+from kgvsf.request import Request
+from kgvsf.tasks.registry import TASKS, parse_request
 from kgvsf.timing import timed
 
-FOLDERS = {
-    "cloud-fill": "images",
-    "future-image": "images",
-    "adapt": "images",
-    "crop-map": "crops",
-    "embeddings": "crops",
-    "field-regression": "crops",
-    "soil-moisture": "soil",
-    "next-clear-date": "clear",
-    "anomalies": "anomalies",
-    "fetch": "archive",
-    "passes": "archive",
-}
 OPEN_METEO_CALLS = 3000  # beyond this a job would run into the free tier's hourly limit
 
 
@@ -92,8 +80,8 @@ def _run(request: Request, output_files: OutputFiles, progress: Progress) -> dic
 
 def _areas(request: Request, progress: Progress) -> Sequence[Any]:
     """What the estimate is of. Local imagery is opened for that only on a dry run."""
-    from kgvsf.sources.imagery.source import Imagery
     from kgvsf.sources.vectors.area import Area, read_area
+    from kgvsf.tasks.context import open_imagery
 
     if layer := request.aoi or getattr(request, "records", None):
         area = read_area(layer, request.aoi_crs if request.aoi else "EPSG:4326")
@@ -101,7 +89,7 @@ def _areas(request: Request, progress: Progress) -> Sequence[Any]:
         return [area]
     if not request.dry_run:
         return []
-    with Imagery(request, progress) as imagery:
+    with open_imagery(request, progress) as imagery:
         grid = imagery.cube([]).grid
     return [Area(grid.extent.geom, grid.crs.proj, is_box=True)]  # type: ignore[union-attr]
 
@@ -109,9 +97,7 @@ def _areas(request: Request, progress: Progress) -> Sequence[Any]:
 def run_task(request: Request, output_files: OutputFiles, progress: Progress) -> None:
     """A GPU that runs out of memory gets smaller batches, and then gives way to the CPU."""
     with timed("start-up"):
-        task = import_module(
-            f"kgvsf.tasks.{FOLDERS[request.task]}.{request.task.replace('-', '_')}"
-        )
+        task = import_module(f"kgvsf.tasks.{TASKS[request.task].module}")
     steps = [
         (request.device, GPU_PIXELS.get(), "Trying smaller batches."),
         (request.device, CPU_PIXELS, "Going on with the CPU."),

@@ -6,7 +6,7 @@ from pathlib import Path
 from kgvsf.errors import InputError
 from kgvsf.models.hub import model_folder
 from kgvsf.progress import Progress
-from kgvsf.request import Embeddings, Request
+from kgvsf.request import Request
 
 NETWORKS = ("kgvsf", "lewm", "odds", "spear", "soil")  # those that ship with the engine
 MODEL_FILES = ("*.json", "*.safetensors")
@@ -14,16 +14,6 @@ PRITHVI_ADVICE = (
     "Set model to ibm-nasa-geospatial/Prithvi-EO-2.0-tiny-TL to fetch it from the Hugging Face "
     "hub, or to a folder with its .pt file. The sizes tiny, 100M and 300M work."
 )
-_NETWORKS_OF_TASK = {
-    "adapt": ("kgvsf",),
-    "anomalies": ("lewm",),
-    "cloud-fill": ("kgvsf",),
-    "crop-map": ("kgvsf", "spear"),
-    "field-regression": ("spear",),
-    "future-image": ("kgvsf",),
-    "next-clear-date": ("odds", "lewm"),
-    "soil-moisture": ("soil", "kgvsf"),
-}
 
 
 def networks_in(folder: Path) -> list[str]:
@@ -34,22 +24,9 @@ def networks_in(folder: Path) -> list[str]:
     return [name for name in (*NETWORKS, "prithvi") if name in names]
 
 
-def networks_for(request: Request) -> tuple[str, ...]:
-    """Those that the job would take from its `model`."""
-    if getattr(request, "method", None) == "prithvi":
-        return ("prithvi",)
-    if isinstance(request, Embeddings):
-        return (request.network,)
-    if request.task == "soil-moisture" and request.imagery == "none":
-        return ("soil",)
-    return _NETWORKS_OF_TASK.get(request.task, ())
-
-
 def check_model(request: Request) -> None:
     """Refuse a `model` of which the job would use nothing. A dry run fetches no repository."""
-    model, needed = request.model, networks_for(request)
-    if model and getattr(request, "classifier", None):
-        raise InputError("A saved classifier brings its own networks. Leave model empty.")
+    model, needed = request.model, request.networks
     if model and not needed:
         raise InputError(f"{request.task} uses no network. Leave model empty.")
     if model and request.dry_run and not model.is_absolute():
@@ -89,7 +66,7 @@ def tell_origins(request: Request, progress: Progress) -> None:
     held = networks_in(model_folder(request.model, *MODEL_FILES))
     origins = [
         f"{name} from {request.model}" if name in held else f"the shipped {name}"
-        for name in networks_for(request)
+        for name in request.networks
     ]
     progress.info(f"Using {' and '.join(origins)}.")
 

@@ -2,7 +2,13 @@
 
 from collections.abc import Iterable
 
+from kgvsf.data.cube import Cube
 from kgvsf.days import date_of
+
+
+def cube_credits(cube: Cube, time_indices: Iterable[int], *others: Iterable[str]) -> list[str]:
+    """For those acquisitions of the cube, then the `others`, such as the weather's."""
+    return data_credits(cube.days[list(time_indices)], cube.credits, *others)
 
 
 def data_credits(days: Iterable[int], *others: Iterable[str]) -> list[str]:

@@ -93,7 +93,7 @@ def sleep(seconds: float, progress: Progress) -> None:
 def wait_out(service: str, seconds: float, progress: Progress) -> None:
     """Waits for a service's limit to pass, and tells the user why nothing moves."""
     if seconds >= NOTICEABLE_SECONDS:
-        progress.info(f"Waiting {seconds:.0f} seconds, as {service} limits its requests.")
+        progress.wait(f"Waiting {seconds:.0f} seconds, as {service} limits its requests.")
     sleep(seconds, progress)
 
 

@@ -14,11 +14,12 @@ from kgvsf.data.weather import WEATHER_BEFORE
 from kgvsf.days import day_number
 from kgvsf.errors import InputError, ServiceError
 from kgvsf.progress import Progress
-from kgvsf.request import parse_request
 from kgvsf.screening.stack import Stack
 from kgvsf.sources.ground import cropland
 from kgvsf.sources.imagery.mask_sample import GOOD_SHARE, MaskSample
+from kgvsf.sources.imagery.settings import ImagerySettings
 from kgvsf.sources.imagery.source import Imagery
+from kgvsf.sources.session import Session
 from kgvsf.sources.vectors.area import WGS84, Area
 from kgvsf.sources.vectors.features import read_features
 from kgvsf.sources.weather.services import WeatherService
@@ -55,7 +56,6 @@ def gather_corpus(
                 raise ServiceError(
                     f"{error} Places saved: {kept}. Run the same command to go on."
                 ) from error
-            progress.answers.clear()
             if source:
                 write_source(folder, source)
                 splits[_cell(name)] = split
@@ -118,21 +118,12 @@ def _fetch(
         np.round(point.outline(crs := f"EPSG:{point.zone()}").bounds[:2], -1) - SIDE_METRES / 2
     )
     first, last = date(year, 1, 1), date(year, 12, 31)
-    box = [west, south, west + SIDE_METRES, south + SIDE_METRES]
-    request = parse_request(
-        {
-            "task": "fetch",
-            "aoi": box,
-            "aoi_crs": crs,
-            "imagery": catalogue,
-            "start": first,
-            "end": last,
-            "output": "unused.nc",
-        }
-    )
-    with Imagery(request, progress) as imagery:
+    box = (west, south, west + SIDE_METRES, south + SIDE_METRES)
+    settings = ImagerySettings(catalogue, is_remote=True, aoi=box, aoi_crs=crs)
+    session = Session(progress)
+    with Imagery(settings, session) as imagery:
         if crops_only and imagery.area:
-            with cropland.cropland_layer(imagery.area, year, year, progress) as (layer, _):
+            with cropland.cropland_layer(imagery.area, year, year, session) as (layer, _):
                 if np.isin(layer.read(1), CROP_CODES).mean() < 0.5:
                     return None
         cube = imagery.cube([(day_number(first), day_number(last))])
@@ -144,7 +135,7 @@ def _fetch(
             return None
         stack = Stack.read(cube, range(len(cube.days)), cube.whole, torch.device("cpu")).screened()
     # Thousands of places would exceed Open-Meteo's daily limit.
-    weather = WeatherService(lon, lat, progress, power_first=True).weather(
+    weather = WeatherService(lon, lat, session, power_first=True).weather(
         day_number(first) - WEATHER_BEFORE, day_number(last)
     )
     return Source(name, [site_of(stack, weather)], credit="; ".join(weather.credits))

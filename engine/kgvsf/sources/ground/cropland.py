@@ -22,6 +22,7 @@ from kgvsf.sources.cache import Cache
 from kgvsf.sources.imagery.catalogue import Catalogue
 from kgvsf.sources.imagery.remote_raster import RemoteRaster
 from kgvsf.sources.imagery.search import planetary_computer_url
+from kgvsf.sources.session import Session
 from kgvsf.sources.vectors.area import Area
 
 CROPLAND_CROS = "https://pdi.scinet.usda.gov/image/rest/services/CDL_WM/ImageServer"
@@ -45,7 +46,7 @@ def class_names() -> dict[int, str]:
 
 @contextmanager
 def cropland_layer(
-    area: Area, year: int, latest: int, progress: Progress
+    area: Area, year: int, latest: int, session: Session
 ) -> Iterator[tuple[Any, int]]:
     """The layer of the year nearest to `year`, up to `latest`, as an open raster; and its year."""
     west, south, east, north = area.outline(f"EPSG:{ALBERS}").bounds
@@ -59,12 +60,14 @@ def cropland_layer(
     values = None
     if wanted > LAST_PLANETARY_YEAR:
         try:
-            values, wanted = _from_cros(corner, (height, width), wanted, progress)
+            values, wanted = _from_cros(corner, (height, width), wanted, session.progress)
         except ServiceError as error:
-            progress.warn(f"Using the Cropland Data Layer of {LAST_PLANETARY_YEAR}. {error}")
+            session.progress.warn(
+                f"Using the Cropland Data Layer of {LAST_PLANETARY_YEAR}. {error}"
+            )
             wanted = LAST_PLANETARY_YEAR
     if values is None:
-        values = _from_planetary(area, corner, (height, width), wanted, progress)
+        values = _from_planetary(area, corner, (height, width), wanted, session)
     profile = {
         "driver": "GTiff",
         "count": 1,
@@ -118,15 +121,15 @@ def _from_cros(
 
 
 def _from_planetary(
-    area: Area, corner: Affine, shape: tuple[int, int], year: int, progress: Progress
+    area: Area, corner: Affine, shape: tuple[int, int], year: int, session: Session
 ) -> np.ndarray:
-    catalogue = Catalogue(planetary_computer_url(), ["usda-cdl"], progress)
+    catalogue = Catalogue(planetary_computer_url(), ["usda-cdl"], session)
     values = np.zeros(shape, np.uint8)
     period = day_number(date(year, 1, 1)), day_number(date(year, 12, 31))
     for item in catalogue.items(area, period):
         href = item["assets"].get("cropland", {}).get("href", "")
         if item["properties"].get("usda_cdl:type") == "cropland" and web.is_web_address(href):
-            raster = RemoteRaster(href, catalogue.sign, Cache("imagery"), progress)
+            raster = RemoteRaster(href, catalogue.sign, Cache("imagery"), session.progress)
             x = corner.c + PIXEL * (np.arange(shape[1])[None] + 0.5)
             y = corner.f - PIXEL * (np.arange(shape[0])[:, None] + 0.5)
             values = np.where(values == 0, raster.sample(x, y), values)

@@ -10,9 +10,9 @@ from urllib.parse import urljoin, urlsplit
 
 from kgvsf.days import Period, iso
 from kgvsf.errors import AccessError, InputError, ServiceError
-from kgvsf.progress import Progress
 from kgvsf.sources import web
 from kgvsf.sources.imagery.scenes import Scene, is_sentinel2_l2a, parse_item
+from kgvsf.sources.session import Session
 from kgvsf.sources.vectors.area import Area
 
 PAGE_SIZE, MAX_PAGES = 100, 1000
@@ -23,8 +23,11 @@ _token_lock = threading.Lock()
 
 
 class Catalogue:
-    def __init__(self, url: str, collections: Sequence[str], progress: Progress) -> None:
-        self.url, self.collections, self._progress = url.rstrip("/"), collections, progress
+    def __init__(self, url: str, collections: Sequence[str], session: Session) -> None:
+        self.url = url.rstrip("/")
+        self.collections = collections
+        self._progress = session.progress
+        self._answers = session.answers
 
     def items(self, area: Area, period: Period) -> Iterator[dict[str, Any]]:
         """By bounding box, which no server rejects; overlap is checked on the scenes' own grids."""
@@ -35,9 +38,9 @@ class Catalogue:
 
     def search(self, area: Area, period: Period) -> list[Scene]:
         key = self.url, *self.collections, *_coarse_box(area), period
-        if key not in self._progress.answers:
-            self._progress.answers[key] = self._search(area, period)
-        return self._progress.answers[key]
+        if key not in self._answers:
+            self._answers[key] = self._search(area, period)
+        return self._answers[key]
 
     def _search(self, area: Area, period: Period) -> list[Scene]:
         scenes = {}
@@ -69,7 +72,7 @@ class Catalogue:
 
     def _token(self, url: str) -> tuple[str, datetime]:
         """A refusal holds for the rest of the job, or each file would wait for it again."""
-        refusals = self._progress.answers
+        refusals = self._answers
         if url not in refusals:
             try:
                 answer = web.request_json(url, self._progress)
@@ -116,17 +119,17 @@ def _coarse_box(area: Area) -> list[float]:
     return [cut(20 * edge) / 20 for cut, edge in zip(cuts, area.degrees(), strict=True)]
 
 
-def catalogues_at(url: str, progress: Progress) -> list[Catalogue]:
+def catalogues_at(url: str, session: Session) -> list[Catalogue]:
     """The Level-2A collections of a user's STAC API, best first, or the one that `url` names."""
     root, _, named = url.rstrip("/").removesuffix("/search").partition("/collections/")
     if named:
-        return [Catalogue(root, [named.partition("/")[0]], progress)]
+        return [Catalogue(root, [named.partition("/")[0]], session)]
     try:
-        listed = web.request_json(f"{root}/collections", progress, params={"limit": 1000})
+        listed = web.request_json(f"{root}/collections", session.progress, params={"limit": 1000})
     except ServiceError as error:
         if error.status != 404:
             raise
-        return [Catalogue(root, [], progress)]
+        return [Catalogue(root, [], session)]
     names = [str(collection.get("id")) for collection in listed.get("collections", [])]
     level2 = [
         n for n in names if re.search(r"(sentinel.?2|s2).*2a", n.lower()) and "pre-c1" not in n
@@ -137,6 +140,6 @@ def catalogues_at(url: str, progress: Progress) -> list[Catalogue]:
             "Name one by ending the address in /collections/NAME."
         )
     level2.sort(key=lambda name: "-c1-" not in name)
-    return [Catalogue(root, [name], progress) for name in level2] or [
-        Catalogue(root, names, progress)
+    return [Catalogue(root, [name], session) for name in level2] or [
+        Catalogue(root, names, session)
     ]

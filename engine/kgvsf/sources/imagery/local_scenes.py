@@ -13,9 +13,9 @@ import numpy as np
 
 from kgvsf.data.bands import REFLECTANCE_SCALE
 from kgvsf.errors import InputError, NoImageryError
-from kgvsf.request import Request
 from kgvsf.sources.imagery.local_raster import LocalRaster, opened
 from kgvsf.sources.imagery.scenes import ASSET_NAMES, Scene
+from kgvsf.sources.imagery.settings import ImagerySettings
 
 MAX_FILES = 100_000
 OFFSET_INTRODUCED = datetime(2022, 1, 25, tzinfo=UTC)
@@ -54,7 +54,7 @@ class LocalScenes:
         )  # fmt: skip
 
 
-def find_scenes(paths: Sequence[Path], request: Request) -> LocalScenes:
+def find_scenes(paths: Sequence[Path], settings: ImagerySettings) -> LocalScenes:
     found, images = LocalScenes(), []
     for count, path in enumerate(file for given in paths for file in _files(given)):
         if count > MAX_FILES:
@@ -62,13 +62,13 @@ def find_scenes(paths: Sequence[Path], request: Request) -> LocalScenes:
                 f"There are over {MAX_FILES} files under {paths[0]}. Give the folder of the "
                 "scenes itself."
             )
-        if day := _excluded_date(path, request):
+        if day := _excluded_date(path, settings):
             found.excluded.add(day)
         elif path.suffix.lower() in (".safe", ".zip"):
             _add_safe(path, found)
-        elif not _is_own_output(path, request):
+        elif not _is_own_output(path, settings):
             images.append(path)
-    _add_images(images, request, found)
+    _add_images(images, settings, found)
     if found.excluded and not found.scenes:
         raise NoImageryError(f"exclude names every date of {paths[0]}. Keep some of them.")
     if not found.scenes:
@@ -92,25 +92,25 @@ def _files(path: Path) -> Iterator[Path]:
         yield path
 
 
-def _excluded_date(path: Path, request: Request) -> date | None:
+def _excluded_date(path: Path, settings: ImagerySettings) -> date | None:
     """Told from the name alone, so that a damaged file can be excluded."""
-    if not request.exclude or (request.output.exists() and path.samefile(request.output)):
+    if not settings.exclude or (settings.output.exists() and path.samefile(settings.output)):
         return None
     is_product = path.suffix.lower() in (".safe", ".zip")
     try:
         day = _time_of(
-            Path(path.name) if is_product else path, None if is_product else request.date_format
+            Path(path.name) if is_product else path, None if is_product else settings.date_format
         ).date()
     except InputError:
         return None
-    return day if day in request.exclude else None
+    return day if day in settings.exclude else None
 
 
-def _is_own_output(path: Path, request: Request) -> bool:
+def _is_own_output(path: Path, settings: ImagerySettings) -> bool:
     """Results saved among the scenes must never pass for observations."""
     with opened(str(path)) as raster:
         own = "KGVSF" in raster.tags()
-    if not own and request.output.exists() and path.samefile(request.output):
+    if not own and settings.output.exists() and path.samefile(settings.output):
         raise InputError(
             f"{path} is an input of this job and would be overwritten. Rename the output."
         )
@@ -163,7 +163,7 @@ def _add_safe(path: Path, found: LocalScenes) -> None:
     )
 
 
-def _add_images(paths: Sequence[Path], request: Request, found: LocalScenes) -> None:
+def _add_images(paths: Sequence[Path], settings: ImagerySettings, found: LocalScenes) -> None:
     """Files of one time and one footprint make one scene."""
     groups: dict[tuple[Any, ...], dict[str, LocalRaster]] = defaultdict(dict)
     offsets, names = dict[Any, int | None](), dict[Any, str]()
@@ -171,16 +171,16 @@ def _add_images(paths: Sequence[Path], request: Request, found: LocalScenes) -> 
         if re.search(r"L1C", f"{path.parent.name} {path.name}"):
             raise InputError(_LEVEL_1C.format(path.name))
         with opened(str(path)) as raster:
-            for index, layer in _layers_of(path, raster, request.bands).items():
+            for index, layer in _layers_of(path, raster, settings.bands).items():
                 key = (
-                    _time_of(path, request.date_format),
+                    _time_of(path, settings.date_format),
                     raster.crs.to_string(),
                     *np.round(np.divide(raster.bounds, 1e-3 if raster.crs.is_geographic else 100)),
                 )
                 factor, offset = (
                     (1.0, None)
                     if layer in ("SCL", "FMASK")
-                    else _scaling(path, raster, index, request)
+                    else _scaling(path, raster, index, settings)
                 )
                 new = LocalRaster(str(path), index, factor, is_fmask=layer == "FMASK")
                 held = groups[key].setdefault(slot := layer.replace("FMASK", "SCL"), new)
@@ -265,13 +265,15 @@ def _time_of(path: Path, spelling: str | None) -> datetime:
     )
 
 
-def _scaling(path: Path, raster: Any, index: int, request: Request) -> tuple[float, int | None]:
+def _scaling(
+    path: Path, raster: Any, index: int, settings: ImagerySettings
+) -> tuple[float, int | None]:
     """The factor from stored values to counts, and the offset in counts if it is known."""
     scale, shift = raster.scales[index - 1], raster.offsets[index - 1]
-    stated = request.offset
-    if request.scale:
-        return request.scale * REFLECTANCE_SCALE, round(
-            (stated or 0) * request.scale * REFLECTANCE_SCALE
+    stated = settings.offset
+    if settings.scale:
+        return settings.scale * REFLECTANCE_SCALE, round(
+            (stated or 0) * settings.scale * REFLECTANCE_SCALE
         )
     if scale != 1 or path.name.startswith("HLS."):
         declared = round(-shift * REFLECTANCE_SCALE) if shift > -1 else round(-shift)

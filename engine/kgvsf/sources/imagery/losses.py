@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from kgvsf.errors import SceneLostError
-from kgvsf.progress import Progress
 from kgvsf.sources.imagery.scenes import Scene
 
 Result = TypeVar("Result")
@@ -32,15 +31,8 @@ class Losses:
         return list(dict.fromkeys(kept))
 
 
-def losses_of(progress: Progress) -> Losses:
-    """Each group of parcels has its own, so that its result does not depend on the others'."""
-    losses: Losses = progress.answers.setdefault((Losses, progress), Losses())
-    return losses
-
-
-def without_lost_scenes(work: Callable[[], Result], progress: Progress) -> Result:
+def without_lost_scenes(work: Callable[[], Result], losses: Losses) -> Result:
     """Repeats `work` until it loses no scene, so that nothing in its result counts on one."""
-    losses = losses_of(progress)
     while True:
         known = losses.count
         try:

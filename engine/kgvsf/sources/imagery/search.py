@@ -13,11 +13,10 @@ from kgvsf.data.bands import BANDS
 from kgvsf.data.cube import Cube
 from kgvsf.days import Period, day_number, iso, merged
 from kgvsf.errors import AccessError, FileChangedError, ServiceError
-from kgvsf.progress import Progress
 from kgvsf.sources import web
 from kgvsf.sources.cache import Cache
 from kgvsf.sources.imagery.catalogue import Catalogue, catalogues_at
-from kgvsf.sources.imagery.losses import losses_of
+from kgvsf.sources.imagery.losses import Losses
 from kgvsf.sources.imagery.placing import placed
 from kgvsf.sources.imagery.raster import Layout
 from kgvsf.sources.imagery.remote_raster import RemoteRaster
@@ -30,6 +29,7 @@ from kgvsf.sources.imagery.scenes import (
     is_copy,
     usual_bands,
 )
+from kgvsf.sources.session import Session
 from kgvsf.sources.vectors.area import Area
 from kgvsf.timing import timed
 
@@ -45,13 +45,13 @@ class Search:
     """Asks catalogues in order of preference, each only for what the ones before it lack."""
 
     def __init__(
-        self, imagery: str, area: Area, excluded: Collection[int], progress: Progress
+        self, imagery: str, area: Area, excluded: Collection[int], session: Session, losses: Losses
     ) -> None:
         area.check_size()
-        self._area, self._progress = area, progress
+        self._area, self._progress = area, session.progress
         self._excluded, self._is_public = excluded, imagery == "auto"
         self._catalogues = (
-            public_catalogues(progress) if imagery == "auto" else catalogues_at(imagery, progress)
+            public_catalogues(session) if imagery == "auto" else catalogues_at(imagery, session)
         )
         self._found: dict[Period, list[Scene]] = {}
         self._down: dict[str, ServiceError] = {}
@@ -59,7 +59,7 @@ class Search:
         self._latest: Cube | None = None
         self._listed: list[Scene] = []  # the scenes found that have `_bands`, lost or not
         self._bands: tuple[str, ...] = BANDS
-        self._losses = losses_of(progress)
+        self._losses = losses
         self.cache, self._rasters = Cache("imagery"), dict[str, RemoteRaster]()
 
     def cube(self, periods: Sequence[Period]) -> Cube:
@@ -233,12 +233,12 @@ def planetary_computer_url() -> str:
     return os.environ.get("KGVSF_PLANETARY_COMPUTER_URL", PLANETARY_COMPUTER)
 
 
-def public_catalogues(progress: Progress) -> list[Catalogue]:
+def public_catalogues(session: Session) -> list[Catalogue]:
     earth_search = os.environ.get("KGVSF_EARTH_SEARCH_URL", EARTH_SEARCH)
     return [
-        Catalogue(earth_search, ["sentinel-2-c1-l2a"], progress),
-        Catalogue(planetary_computer_url(), ["sentinel-2-l2a"], progress),
-        Catalogue(earth_search, ["sentinel-2-l2a"], progress),
+        Catalogue(earth_search, ["sentinel-2-c1-l2a"], session),
+        Catalogue(planetary_computer_url(), ["sentinel-2-l2a"], session),
+        Catalogue(earth_search, ["sentinel-2-l2a"], session),
     ]
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 from types import TracebackType
-from typing import Any, Self
+from typing import Self
 
 import shapely
 from odc.geo.geobox import GeoBox
@@ -14,13 +14,14 @@ from odc.geo.geobox import GeoBox
 from kgvsf.data.cube import Cube, Subcube
 from kgvsf.days import Period, day_number, iso, merged
 from kgvsf.errors import InputError, NoImageryError
-from kgvsf.progress import Progress
-from kgvsf.request import Request
 from kgvsf.sources.imagery.local_scenes import find_scenes
+from kgvsf.sources.imagery.losses import Losses
 from kgvsf.sources.imagery.netcdf_cube import NetcdfCube
 from kgvsf.sources.imagery.scene_cube import SceneCube
 from kgvsf.sources.imagery.scenes import complete_scenes, usual_bands
 from kgvsf.sources.imagery.search import Search
+from kgvsf.sources.imagery.settings import ImagerySettings
+from kgvsf.sources.session import Session
 from kgvsf.sources.vectors.area import Area, read_area
 
 
@@ -29,25 +30,25 @@ class Imagery:
 
     def __init__(
         self,
-        request: Request,
-        progress: Progress,
-        default_area: dict[str, Any] | Path | None = None,
+        settings: ImagerySettings,
+        session: Session,
+        losses: Losses | None = None,
     ) -> None:
-        self.area = read_area(request.aoi, request.aoi_crs) if request.aoi else None
-        if self.area is None and default_area:
-            self.area = read_area(default_area, "EPSG:4326")
-        self._as_of = day_number(request.as_of)
-        self.progress = progress
-        self._excluded = {day_number(date) for date in request.exclude or ()}
+        """`losses` are the scenes that an earlier try of this job could not read."""
+        self.area = read_area(settings.aoi, settings.aoi_crs) if settings.aoi else None
+        self._as_of = day_number(settings.as_of)
+        self.progress = session.progress
+        self.losses = losses or Losses()
+        self._excluded = {day_number(date) for date in settings.exclude or ()}
         self._unchecked = set(self._excluded)  # not yet known to match an acquisition
         self._opened: list[Cube] = []
         self._source: Search | Cube
-        if request.is_remote:
+        if settings.is_remote:
             if self.area is None:
                 raise InputError("There is no area. Give aoi, or a local cube as imagery.")
-            self._source = Search(request.imagery, self.area, self._excluded, progress)
+            self._source = Search(settings.imagery, self.area, self._excluded, session, self.losses)
         else:
-            self._source = self._open_local(request)
+            self._source = self._open_local(settings)
 
     def cube(self, periods: Sequence[Period]) -> Cube:
         """The acquisitions within `periods`; there may be none."""
@@ -104,9 +105,9 @@ class Imagery:
         if isinstance(self._source, Search):
             self._source.cache.trim()
 
-    def _open_local(self, request: Request) -> Cube:
-        paths = request.files or [Path(request.imagery).expanduser()]
-        if request.imagery == "none":
+    def _open_local(self, settings: ImagerySettings) -> Cube:
+        paths = settings.files or [Path(settings.imagery).expanduser()]
+        if settings.imagery == "none":
             raise InputError(
                 "Only soil moisture works with no imagery. Give auto, a STAC URL or local imagery."
             )
@@ -118,7 +119,7 @@ class Imagery:
         self._opened.append(
             cube := NetcdfCube(paths[0])
             if _is_cube(paths[0])
-            else self._from_scenes(paths, request)
+            else self._from_scenes(paths, settings)
         )
         self._unchecked -= set(cube.days.tolist())
         dates = [date for date, day in enumerate(cube.days) if day not in self._excluded]
@@ -134,9 +135,9 @@ class Imagery:
             self.progress.warn(f"{paths[0].name} covers only part of the area.")
         return Subcube(cube, dates, window)
 
-    def _from_scenes(self, paths: Sequence[Path], request: Request) -> Cube:
+    def _from_scenes(self, paths: Sequence[Path], settings: ImagerySettings) -> Cube:
         """On the finest grid of the commonest CRS, as far as the scenes reach."""
-        found = find_scenes(paths, request)
+        found = find_scenes(paths, settings)
         self._unchecked -= {day_number(date) for date in found.excluded}
         bands = usual_bands(found.scenes)
         scenes = complete_scenes(found.scenes, bands, self.progress)
@@ -167,9 +168,9 @@ class Imagery:
         )
 
 
-def carries_weather(request: Request) -> bool:
-    path = request.files[0] if request.files else Path(request.imagery).expanduser()
-    if request.is_remote or not _is_cube(path):
+def carries_weather(settings: ImagerySettings) -> bool:
+    path = settings.files[0] if settings.files else Path(settings.imagery).expanduser()
+    if settings.is_remote or not _is_cube(path):
         return False
     with closing(NetcdfCube(path)) as cube:
         return bool(cube.weather)

@@ -1,6 +1,5 @@
 """The weather that a job may use: what was known on its `as_of`, and past years beyond that."""
 
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -8,10 +7,9 @@ from typing import Self
 import numpy as np
 
 from kgvsf.data.weather import Weather
-from kgvsf.days import Period, day_number, today, years_before
+from kgvsf.days import Period, day_number, local_today, today, years_before
 from kgvsf.errors import ServiceError
-from kgvsf.progress import Progress
-from kgvsf.request import Request
+from kgvsf.sources.session import Session
 from kgvsf.sources.weather.services import FORECAST_DAYS, WeatherService
 from kgvsf.sources.weather.table import read_weather_csv
 from kgvsf.timing import timed
@@ -52,50 +50,38 @@ class WeatherAsOf:
         return members or [self.known]
 
 
-def prefetch_weather(
-    request: Request,
-    own: Weather | None,
-    place: tuple[float, float],
-    period: Period,
-    progress: Progress,
-) -> Future[WeatherAsOf]:
-    """`load_outlook` in the background. What is wrong with a user's file is raised at once."""
-    pool = ThreadPoolExecutor(1)
-    ordered = pool.submit(load_weather, request, own, place, period, progress)
-    pool.shutdown(wait=False)
-    if request.weather not in ("auto", "power"):
-        ordered.result()
-    return ordered
-
-
 @timed("weather")
 def load_weather(
-    request: Request,
+    source: str,
+    as_of: int,
     own: Weather | None,
     place: tuple[float, float],
     period: Period,
-    progress: Progress,
+    session: Session,
     *,
     for_soil: bool = False,
 ) -> WeatherAsOf:
-    """`own` is the cube's weather. Only soil moisture cannot go on if the services fail."""
-    as_of, (first, last) = day_number(request.as_of), period
-    if request.weather == "none":
+    """`source` is the request's `weather`, and `own` the cube's.
+
+    Only soil moisture cannot go on if the services fail.
+    """
+    first, last = period
+    progress = session.progress
+    if source == "none":
         return WeatherAsOf(Weather(), as_of, "none")
-    if request.weather not in ("auto", "power"):
-        path = Path(request.weather).expanduser()
+    if source not in ("auto", "power"):
+        path = Path(source).expanduser()
         weather = read_weather_csv(path, progress)
         if not weather.between(first, last):
             progress.warn(f"{path.name} has no weather for the dates of this job.")
         return WeatherAsOf(weather, as_of, "file")
-    if own and request.weather == "auto":
+    if own and source == "auto":
         return WeatherAsOf(own.until(as_of), as_of, "cube")
     # No forecast of a past day survives, and the weather that followed it must not be used.
-    reach = as_of + FORECAST_DAYS if request.as_of >= today() else as_of
+    is_today = as_of >= day_number(min(today(), local_today()))
+    reach = as_of + FORECAST_DAYS if is_today else as_of
     try:
-        service = WeatherService(
-            *place, progress, for_soil=for_soil, power_first=request.weather == "power"
-        )
+        service = WeatherService(*place, session, for_soil=for_soil, power_first=source == "power")
         weather = service.weather(first, min(last, reach))
     except ServiceError as error:
         if for_soil:

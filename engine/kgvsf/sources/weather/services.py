@@ -16,6 +16,7 @@ from kgvsf.errors import ServiceError
 from kgvsf.progress import Progress
 from kgvsf.sources import web
 from kgvsf.sources.cache import Cache
+from kgvsf.sources.session import Session
 from kgvsf.sources.weather.pace import Pace, call_weight
 
 ARCHIVE = "https://archive-api.open-meteo.com/v1/archive"
@@ -60,7 +61,7 @@ class WeatherService:
         self,
         lon: float,
         lat: float,
-        progress: Progress,
+        session: Session,
         *,
         for_soil: bool = False,
         power_first: bool = False,
@@ -68,7 +69,9 @@ class WeatherService:
         self._for_soil, self._power_first = for_soil, power_first
         # The reanalysis has cells of 0.1 degree, so no service need learn the exact place.
         self._place = {"latitude": round(lat, 1), "longitude": round(lon, 1)}
-        self._progress, self._cache = progress, Cache("weather", CACHE_BYTES)
+        self._session = session
+        self._progress = session.progress
+        self._cache = Cache("weather", CACHE_BYTES)
 
     def weather(self, first: int, last: int) -> Weather:
         """Observed up to today, then forecast as far as the forecast goes."""
@@ -140,7 +143,7 @@ class WeatherService:
 
     def _once(self, url: str, params: dict[str, Any], ask: Callable[..., Any]) -> Any:
         """Within a job, a recent period is asked for once, and a dead service is not tried again."""
-        answers, key = self._progress.answers, (url, *params.items())
+        answers, key = self._session.answers, (url, *params.items())
         if url in answers:
             raise answers[url]
         try:
@@ -166,7 +169,7 @@ class WeatherService:
         return self._ask(url, first, last, models="era5_seamless")
 
     def _ask(self, url: str, first: int, last: int, **extra: str) -> Answer:
-        if key := os.environ.get("KGVSF_OPEN_METEO_KEY"):
+        if key := self._session.weather_key:
             url = url.replace("://", "://customer-") if url in (ARCHIVE, FORECAST) else url
             extra["apikey"] = key
         params = self._place | extra | {

@@ -24,14 +24,16 @@ from kgvsf.outputs.files import OutputFiles
 from kgvsf.outputs.geotiff import RasterSpec, styled
 from kgvsf.outputs.report import Picture, Report, Table
 from kgvsf.progress import Progress
-from kgvsf.request import Anomalies
 from kgvsf.screening.missed_cloud import REACH
 from kgvsf.screening.stack import Stack
 from kgvsf.sources.imagery.mask_sample import GOOD_SHARE, MaskSample
-from kgvsf.sources.imagery.source import Imagery
 from kgvsf.sources.vectors.area import Area, pixels_in
 from kgvsf.sources.vectors.cover import cover_of
-from kgvsf.sources.weather.as_of import load_weather
+from kgvsf.tasks.anomalies.request import Anomalies
+from kgvsf.tasks.context import (
+    load_weather,
+    open_imagery,
+)
 
 CONTEXT_DAYS, CONTEXT_DATES, DATES_AT_ONCE = 90, 6, 20
 FEWEST_DATES, SAMPLE_BLOCKS = 4, 4
@@ -51,7 +53,7 @@ def run(request: Anomalies, output_files: OutputFiles, progress: Progress) -> No
     first, last = day_number(request.start), day_number(request.end)
     device = choose_device(request.device, progress)
     model = load_model(Lewm, request.model, device)
-    with Imagery(request, progress) as imagery:
+    with open_imagery(request, progress) as imagery:
         period = first - CONTEXT_DAYS, last + CONTEXT_DAYS
         masks = MaskSample(cube := imagery.cube([period]), imagery.area)
         if not cube.bands:

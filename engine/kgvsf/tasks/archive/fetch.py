@@ -12,10 +12,13 @@ from kgvsf.outputs.credits import data_credits
 from kgvsf.outputs.cube_file import cube_file
 from kgvsf.outputs.files import OutputFiles
 from kgvsf.progress import Progress
-from kgvsf.request import Fetch
-from kgvsf.sources.imagery.losses import losses_of, without_lost_scenes
-from kgvsf.sources.imagery.source import Imagery
-from kgvsf.sources.weather.as_of import load_weather
+from kgvsf.sources.imagery.losses import without_lost_scenes
+from kgvsf.tasks.archive.request import Fetch
+from kgvsf.tasks.context import (
+    load_weather,
+    losses_of,
+    open_imagery,
+)
 
 WINDOW = 1024
 PIXELS_A_READ = 8_000_000
@@ -24,13 +27,13 @@ WEATHER_LEAD_IN = 365
 
 
 def run(request: Fetch, output_files: OutputFiles, progress: Progress) -> None:
-    without_lost_scenes(partial(_fetch, request, output_files, progress), progress)
+    without_lost_scenes(partial(_fetch, request, output_files, progress), losses_of(progress))
 
 
 def _fetch(request: Fetch, output_files: OutputFiles, progress: Progress) -> None:
     known_losses = losses_of(progress).count
     first, last = day_number(request.start), day_number(min(request.end, request.as_of))
-    with Imagery(request, progress) as imagery:
+    with open_imagery(request, progress) as imagery:
         cube = imagery.cube([(first, last)])
         if not len(cube.days):
             raise imagery.nothing_found(first, last)

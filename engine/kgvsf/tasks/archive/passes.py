@@ -4,14 +4,14 @@ from kgvsf.data.bands import Sky
 from kgvsf.days import day_number, iso
 from kgvsf.outputs.files import OutputFiles
 from kgvsf.progress import Progress
-from kgvsf.request import Passes
 from kgvsf.sources.imagery.mask_sample import MaskSample
-from kgvsf.sources.imagery.source import Imagery
+from kgvsf.tasks.archive.request import Passes
+from kgvsf.tasks.context import open_imagery
 
 
 def run(request: Passes, output_files: OutputFiles, progress: Progress) -> None:
     period = day_number(request.start), day_number(request.end)
-    with Imagery(request, progress) as imagery:
+    with open_imagery(request, progress) as imagery:
         cube = imagery.cube([period])
         if not len(cube.days):
             raise imagery.nothing_found(*period)

@@ -14,12 +14,12 @@ from kgvsf.models.networks import odds
 from kgvsf.models.networks.lewm import Lewm
 from kgvsf.models.store import load_model
 from kgvsf.progress import Progress
-from kgvsf.request import NextClearDate
 from kgvsf.sources.imagery.mask_sample import MaskSample
 from kgvsf.sources.weather.as_of import WeatherAsOf
 from kgvsf.tasks.clear.chances import Forecaster, PassBacktest, possible_futures
 from kgvsf.tasks.clear.history import cloud_history
 from kgvsf.tasks.clear.passes import Pass, coming_passes
+from kgvsf.tasks.clear.request import NextClearDate
 
 STALE_DAYS = 30
 

@@ -4,17 +4,16 @@ from kgvsf.data.cube import centre_of
 from kgvsf.days import day_number, years_before
 from kgvsf.outputs.files import OutputFiles
 from kgvsf.progress import Progress
-from kgvsf.request import NextClearDate
 from kgvsf.sources.imagery.mask_sample import MaskSample
-from kgvsf.sources.imagery.source import Imagery
-from kgvsf.sources.weather.as_of import load_weather
+from kgvsf.tasks.clear.request import NextClearDate
+from kgvsf.tasks.context import load_weather, open_imagery
 
 HISTORY_YEARS = 3
 
 
 def run(request: NextClearDate, output_files: OutputFiles, progress: Progress) -> None:
     as_of = day_number(request.as_of)
-    with Imagery(request, progress) as imagery:
+    with open_imagery(request, progress) as imagery:
         first = years_before(imagery.last_day(as_of), HISTORY_YEARS)
         cube = imagery.cube([(first, as_of)])
         if not len(cube.days):

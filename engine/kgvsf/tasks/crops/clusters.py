@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from kgvsf.data.bands import has_ndvi
+from kgvsf.data.indices import NDVI
 from kgvsf.days import date_of
 from kgvsf.models.statistics.few_labels import Space
 from kgvsf.tasks.crops.season import Described, Season, ndvi_course
@@ -39,5 +39,5 @@ def find_clusters(season: Season, sample: Tensor, count: int) -> Clusters:
     for number, cluster in enumerate(order, 1):
         ndvi = ndvi_course(sample)[means.labels_ == cluster].mean(0)
         peak = f" (NDVI peaks at {ndvi.max():.2f} in {date_of(season.steps[ndvi.argmax()]):%B})"
-        names.append(f"Cluster {number}" + peak * has_ndvi(season.cube.bands))
+        names.append(f"Cluster {number}" + peak * NDVI.fits(season.cube.bands))
     return Clusters(names, space, sample.new_tensor(means.cluster_centers_[order]))

@@ -18,15 +18,19 @@ from kgvsf.models.holdings import tell_origins
 from kgvsf.outputs.files import OutputFiles
 from kgvsf.outputs.report import Report, Table
 from kgvsf.progress import Progress
-from kgvsf.request import CropMap
 from kgvsf.sources.ground import cropland
 from kgvsf.sources.imagery.source import Imagery
 from kgvsf.sources.vectors.features import read_features
+from kgvsf.tasks.context import (
+    open_imagery,
+    session_of,
+)
 from kgvsf.tasks.crops import report as account
 from kgvsf.tasks.crops.class_map import Classes, classify, write_class_map
 from kgvsf.tasks.crops.classifier import Classifier, train
 from kgvsf.tasks.crops.clusters import Clusters, find_clusters
 from kgvsf.tasks.crops.labels import Labels, raster_labels, read_labels
+from kgvsf.tasks.crops.request import CropMap
 from kgvsf.tasks.crops.season import Season, open_season
 from kgvsf.tasks.crops.stored import StoredClassifier, load_classifier, save_classifier
 
@@ -49,7 +53,7 @@ class Mapper:
 def run(request: CropMap, output_files: OutputFiles, progress: Progress) -> None:
     reference = read_features(request.validation) if request.validation else None
     tell_origins(request, progress)
-    with Imagery(request, progress) as imagery:
+    with open_imagery(request, progress) as imagery:
         season, mapper = _prepare(request, imagery, output_files, progress)
         model, places = mapper.model, season.sample_places(SAMPLE_PIXELS)
         sample, seen = season.describe(places, model.families)
@@ -105,7 +109,7 @@ def _prepare(
 
 @contextmanager
 def _refitted(request: CropMap, progress: Progress) -> Iterator[Callable[[Window], Classes]]:
-    with Imagery(request, progress) as imagery:
+    with open_imagery(request, progress) as imagery:
         season, mapper = _prepare(request, imagery, None, progress)
         yield partial(classify, season, mapper.model)
 
@@ -162,10 +166,15 @@ def _from_cropland(
     progress: Progress,
 ) -> Mapper | None:
     """Crops rotate, so the layer's labels are learnt on imagery of the layer's own year."""
+    if imagery.area is None:
+        return None
     year = date_of((season.first + day_number(request.end)) // 2).year
     # A year's layer appears early in the next.
     latest = date_of(day_number(request.as_of) - 45).year - 1
-    with cropland.cropland_layer(imagery.area, year, latest, progress) as (raster, found):  # type: ignore[arg-type]
+    with cropland.cropland_layer(imagery.area, year, latest, session_of(progress)) as (
+        raster,
+        found,
+    ):
         if not raster.read(1).any():
             return None
         labels = raster_labels(raster, season.cube.grid, imagery.area, cropland.class_names())

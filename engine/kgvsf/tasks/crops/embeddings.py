@@ -12,8 +12,10 @@ from kgvsf.outputs.geotiff import RasterSpec, styled
 from kgvsf.outputs.reading import thumbnail
 from kgvsf.outputs.report import Picture, Report
 from kgvsf.progress import Progress
-from kgvsf.request import Embeddings
-from kgvsf.sources.imagery.source import Imagery
+from kgvsf.tasks.context import (
+    open_imagery,
+)
+from kgvsf.tasks.crops.request import Embeddings
 from kgvsf.tasks.crops.season import open_season
 
 SAMPLE_PIXELS = 2500
@@ -29,7 +31,7 @@ def run(request: Embeddings, output_files: OutputFiles, progress: Progress) -> N
     def vectors(described: dict[str, Tensor]) -> Tensor:
         return (described[kind].mean(1) if kind == "kgvsf" else described[kind]).cpu()
 
-    with Imagery(request, progress) as imagery:
+    with open_imagery(request, progress) as imagery:
         season = open_season(request, imagery, choose_device(request.device, progress), progress)
         sample = vectors(season.describe(season.sample_places(SAMPLE_PIXELS), [kind])[0])
         centre, width, grid = sample.mean(0), sample.shape[1], season.cube.grid

@@ -19,12 +19,14 @@ from kgvsf.outputs.geotiff import RasterSpec, styled
 from kgvsf.outputs.report import Report
 from kgvsf.outputs.vector_file import with_results, write_features
 from kgvsf.progress import Progress
-from kgvsf.request import FieldRegression
-from kgvsf.sources.imagery.source import Imagery
 from kgvsf.sources.tables import numbers_or_days
 from kgvsf.sources.vectors.attributes import Column
 from kgvsf.sources.vectors.features import Features, read_features
 from kgvsf.sources.vectors.parcel_pixels import core_pixels, in_pixel_units
+from kgvsf.tasks.context import (
+    open_imagery,
+)
+from kgvsf.tasks.crops.request import FieldRegression
 from kgvsf.tasks.crops.season import Season, open_season
 from kgvsf.wording import listing
 
@@ -39,7 +41,7 @@ def run(request: FieldRegression, output_files: OutputFiles, progress: Progress)
         parcels.name, parcels.ids, parcels.column(request.value_field, "value_field")
     )
     _require(int(np.isfinite(values).sum()))
-    with Imagery(request, progress, default_area=request.records) as imagery:
+    with open_imagery(request, progress, default_area=request.records) as imagery:
         season = open_season(request, imagery, choose_device(request.device, progress), progress)
         shapes = in_pixel_units(parcels, season.cube.grid)
         features, seen = _parcel_means(season, shapes)

@@ -6,7 +6,7 @@ import numpy as np
 import shapely
 import torch
 
-from kgvsf.data.bands import has_ndvi
+from kgvsf.data.indices import NDVI
 from kgvsf.errors import InputError
 from kgvsf.outputs import styles
 from kgvsf.outputs.chart import Chart, Marks
@@ -246,4 +246,4 @@ def ndvi_chart(
         )
         for code in np.unique(classes)
     ]
-    return [Chart("Mean NDVI of each class", marks)] * has_ndvi(season.cube.bands)
+    return [Chart("Mean NDVI of each class", marks)] * NDVI.fits(season.cube.bands)

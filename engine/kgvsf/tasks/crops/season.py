@@ -28,7 +28,9 @@ from kgvsf.screening.stack import Stack, surroundings
 from kgvsf.sources.imagery.mask_sample import MaskSample
 from kgvsf.sources.imagery.source import Imagery
 from kgvsf.sources.vectors.area import pixels_in
-from kgvsf.sources.weather.as_of import load_weather
+from kgvsf.tasks.context import (
+    load_weather,
+)
 
 FAMILIES = ("spectral", "spear", "kgvsf")
 STEP_DAYS, MAX_STEPS, EMBEDDED_DATES = 10, 40, 6

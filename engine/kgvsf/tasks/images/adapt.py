@@ -25,14 +25,18 @@ from kgvsf.outputs.credits import data_credits
 from kgvsf.outputs.files import OutputFiles
 from kgvsf.outputs.report import Report
 from kgvsf.progress import Progress
-from kgvsf.request import Adapt
 from kgvsf.screening.stack import Stack
 from kgvsf.sources.imagery.mask_sample import MaskSample
 from kgvsf.sources.imagery.source import Imagery
-from kgvsf.sources.weather.as_of import WeatherAsOf, load_weather
+from kgvsf.sources.weather.as_of import WeatherAsOf
+from kgvsf.tasks.context import (
+    load_weather,
+    open_imagery,
+)
 from kgvsf.tasks.images.adapted import choose_model, fingerprint, grid_key
 from kgvsf.tasks.images.plan import BACKTEST_BLOCKS
 from kgvsf.tasks.images.report import mean_scores, score_table
+from kgvsf.tasks.images.request import Adapt
 from kgvsf.training.corpus import Site, Source
 from kgvsf.training.gap_filling import cloud_shapes, draw_triple
 from kgvsf.training.ingest import site_of
@@ -60,7 +64,7 @@ def run(request: Adapt, output_files: OutputFiles, progress: Progress) -> None:
         if is_prithvi
         else load_model(ImageModel, request.model, device)
     )
-    with Imagery(request, progress) as imagery:
+    with open_imagery(request, progress) as imagery:
         masks, dates = _archive(imagery, as_of, request.years)
         cube, split = masks.cube, len(dates) - max(5, round(HELD_OUT_SHARE * len(dates)))
         days = cube.days[dates].tolist()

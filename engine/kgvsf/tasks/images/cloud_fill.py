@@ -7,14 +7,17 @@ from contextlib import ExitStack
 from kgvsf.days import iso
 from kgvsf.outputs.files import OutputFiles
 from kgvsf.progress import Progress
-from kgvsf.request import CloudFill
 from kgvsf.sources.imagery.source import Imagery
+from kgvsf.tasks.context import (
+    open_imagery,
+)
 from kgvsf.tasks.images.plan import Plan, order_weather, plan_request
+from kgvsf.tasks.images.request import CloudFill
 from kgvsf.timing import timed
 
 
 def run(request: CloudFill, output_files: OutputFiles, progress: Progress) -> None:
-    with Imagery(request, progress) as imagery:
+    with open_imagery(request, progress) as imagery:
         _fill(request, imagery, plan_request(request, imagery), output_files, progress)
 
 

@@ -11,8 +11,9 @@ from torch import Tensor
 
 from kgvsf.backtest.images import Backtest, backtest_images
 from kgvsf.backtest.trials import Trials
-from kgvsf.data.bands import REFLECTANCE_SCALE, Sky, ndvi_of, slot_of
+from kgvsf.data.bands import REFLECTANCE_SCALE, Sky, slot_of
 from kgvsf.data.filters import dilate
+from kgvsf.data.indices import NDVI
 from kgvsf.data.series import Pixels, Series
 from kgvsf.data.weather import Weather
 from kgvsf.data.windows import Window, within
@@ -94,7 +95,7 @@ class ImageFit:
         counts, clear = sample.counts.cpu().numpy(), (sample.sky == Sky.CLEAR).cpu().numpy()
         return {
             int(self.trials.days[i]): float(
-                ndvi_of(counts[i, slots], self.cube.bands)[clear[i]].mean()
+                NDVI.of(counts[i, slots], self.cube.bands)[clear[i]].mean()
             )
             for i in np.flatnonzero(self.trials.share >= 0.5)
         }

@@ -7,13 +7,13 @@ from kgvsf.models.networks.image_model import ImageModel
 from kgvsf.models.prithvi_fill import load_prithvi
 from kgvsf.models.store import load_model
 from kgvsf.progress import Progress
-from kgvsf.request import ImageRequest
 from kgvsf.sources.imagery.source import Imagery
 from kgvsf.sources.weather.as_of import WeatherAsOf
 from kgvsf.tasks.images.adapted import choose_model
 from kgvsf.tasks.images.fit import ImageFit
 from kgvsf.tasks.images.plan import Plan
 from kgvsf.tasks.images.prithvi_fill import PrithviFit
+from kgvsf.tasks.images.request import ImageRequest
 
 
 class Fitter:

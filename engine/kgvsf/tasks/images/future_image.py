@@ -8,17 +8,20 @@ from kgvsf.days import day_number
 from kgvsf.errors import InputError
 from kgvsf.outputs.files import OutputFiles
 from kgvsf.progress import Progress
-from kgvsf.request import FutureImage
 from kgvsf.sources.imagery.source import Imagery
 from kgvsf.sources.weather.scenario import Scenario
+from kgvsf.tasks.context import (
+    open_imagery,
+)
 from kgvsf.tasks.images.plan import Plan, order_weather, plan_request
+from kgvsf.tasks.images.request import FutureImage
 from kgvsf.timing import timed
 
 
 def run(request: FutureImage, output_files: OutputFiles, progress: Progress) -> None:
     day, as_of = day_number(request.date), day_number(request.as_of)
     scenario = Scenario(request.scenario, as_of, day, progress) if request.scenario else None
-    with Imagery(request, progress) as imagery:
+    with open_imagery(request, progress) as imagery:
         _forecast(
             request, imagery, plan_request(request, imagery)[0], scenario, output_files, progress
         )

@@ -14,11 +14,15 @@ from kgvsf.data.windows import Window
 from kgvsf.days import Period, day_number, iso, years_before
 from kgvsf.errors import InputError, NoImageryError
 from kgvsf.progress import Progress
-from kgvsf.request import FutureImage, ImageRequest
-from kgvsf.sources.imagery.losses import losses_of, without_lost_scenes
+from kgvsf.sources.imagery.losses import without_lost_scenes
 from kgvsf.sources.imagery.mask_sample import GOOD_SHARE, MaskSample
 from kgvsf.sources.imagery.source import Imagery
-from kgvsf.sources.weather.as_of import ENSEMBLE_YEARS, WeatherAsOf, prefetch_weather
+from kgvsf.sources.weather.as_of import ENSEMBLE_YEARS, WeatherAsOf
+from kgvsf.tasks.context import (
+    losses_of,
+    prefetch_weather,
+)
+from kgvsf.tasks.images.request import FutureImage, ImageRequest
 from kgvsf.timing import timed
 
 NEAR_DAYS, FAR_DAYS = 75, 400
@@ -70,7 +74,7 @@ def plan_request(request: ImageRequest, imagery: Imagery) -> list[Plan]:
     """A plan for each image that the request asks for, with no scene that has proved lost."""
     if not imagery.is_remote:
         return _plans(request, imagery)
-    return without_lost_scenes(partial(_tried_plans, request, imagery), imagery.progress)
+    return without_lost_scenes(partial(_tried_plans, request, imagery), losses_of(imagery.progress))
 
 
 def _tried_plans(request: ImageRequest, imagery: Imagery) -> list[Plan]:

@@ -8,7 +8,8 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from kgvsf.data.bands import REFLECTANCE_SCALE, has_ndvi, ndvi_of
+from kgvsf.data.bands import REFLECTANCE_SCALE
+from kgvsf.data.indices import NDVI
 from kgvsf.data.weather import Weather
 from kgvsf.data.windows import CHIP, Window, tiles
 from kgvsf.days import Period, iso
@@ -20,12 +21,14 @@ from kgvsf.outputs.files import OutputFiles
 from kgvsf.outputs.geotiff import RasterSpec, RasterWriter, styled
 from kgvsf.outputs.reading import THUMBNAIL
 from kgvsf.progress import Progress
-from kgvsf.request import ImageRequest
-from kgvsf.sources.imagery.source import Imagery
 from kgvsf.sources.vectors.area import Area, pixels_in
+from kgvsf.tasks.context import (
+    open_imagery,
+)
 from kgvsf.tasks.images.fit import Chip, ImageFit, PixelSource
 from kgvsf.tasks.images.fitter import Fitter
 from kgvsf.tasks.images.plan import order_weather, plan_request
+from kgvsf.tasks.images.request import ImageRequest
 
 
 @dataclass
@@ -69,9 +72,9 @@ def credits_of(fit: ImageFit) -> list[str]:
 
 def wants_ndvi(request: ImageRequest, fit: ImageFit) -> bool:
     """On request, and for the rows of parcels."""
-    if request.ndvi and not has_ndvi(fit.cube.bands):
+    if request.ndvi and not NDVI.fits(fit.cube.bands):
         raise InputError("NDVI needs B04, and B8A or B08, which this imagery lacks. Turn ndvi off.")
-    return request.ndvi or (bool(request.parcels) and has_ndvi(fit.cube.bands))
+    return request.ndvi or (bool(request.parcels) and NDVI.fits(fit.cube.bands))
 
 
 @contextmanager
@@ -136,14 +139,14 @@ def write_image(
         for window, made in chips:
             inside = pixels_in(area, cube.grid[window])
             chip, *usual = (_masked(each, inside) for each in made)
-            index = ndvi_of(chip.image, cube.bands)
+            index = NDVI.of(chip.image, cube.bands)
             image.write(window, chip.image)
             quality.write(window, np.stack([chip.source, chip.age, *chip.error]))
             tally.add(window, chip, inside, index)
             if ndvi:
                 ndvi[0].write(window, index, ndvi[1])
             if change:
-                since = index - ndvi_of(chip.earlier, cube.bands)
+                since = index - NDVI.of(chip.earlier, cube.bands)
                 change.write(window, np.stack([since, chip.earlier_age + 0 * since]))
             if scenario:
                 difference[0].write(window, _difference(chip, usual[0], cube.bands))
@@ -189,7 +192,7 @@ def _layers(
 def _refitted(
     request: ImageRequest, progress: Progress, day: int, ensembles: list[Sequence[Weather]]
 ) -> Iterator[Callable[[Window], list[Chip]]]:
-    with Imagery(request, progress) as imagery:
+    with open_imagery(request, progress) as imagery:
         plans = plan_request(request, imagery)
         weather_as_of = order_weather(request, plans, progress).result()
         fit = Fitter(request, imagery, weather_as_of, progress).fit(
@@ -221,7 +224,7 @@ def _masked(chip: Chip, inside: NDArray[np.bool_]) -> Chip:
 def _difference(chip: Chip, usual: Chip, bands: Sequence[str]) -> NDArray[np.float32]:
     change = (chip.image.astype(np.float32) - usual.image) / REFLECTANCE_SCALE
     change[:, chip.source == PixelSource.NONE] = np.nan
-    return np.stack([ndvi_of(chip.image, bands) - ndvi_of(usual.image, bands), *change])
+    return np.stack([NDVI.of(chip.image, bands) - NDVI.of(usual.image, bands), *change])
 
 
 def _check_coverage(tally: Tally, day: int, progress: Progress) -> None:

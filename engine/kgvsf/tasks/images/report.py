@@ -8,7 +8,7 @@ import numpy as np
 
 from kgvsf.backtest.choice import MIN_TRIALS
 from kgvsf.backtest.images import Score
-from kgvsf.data.bands import has_ndvi
+from kgvsf.data.indices import NDVI
 from kgvsf.data.windows import CHIP, tiles
 from kgvsf.days import iso
 from kgvsf.outputs.chart import Chart, Marks
@@ -55,7 +55,7 @@ def summarise(fit: ImageFit, tally: Tally, *, with_pictures: bool = True) -> Sum
         "observed_share": tally.share(PixelSource.OBSERVED),
         "modelled_share": tally.share(PixelSource.MODELLED),
         "screened_out_share": tally.screened_out / int(tally.pixels.sum()),
-        "mean_ndvi": tally.ndvi if has_ndvi(fit.cube.bands) else None,
+        "mean_ndvi": tally.ndvi if NDVI.fits(fit.cube.bands) else None,
         "model": {"digest": fit.model.digest, "adapted": bool(fit.model.last_training_day)},
         "device": fit.device.type,
         "weather": {

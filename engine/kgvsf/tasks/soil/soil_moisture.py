@@ -19,20 +19,23 @@ from kgvsf.outputs.credits import data_credits
 from kgvsf.outputs.files import OutputFiles
 from kgvsf.outputs.report import Table
 from kgvsf.progress import Progress
-from kgvsf.request import SoilMoisture
 from kgvsf.screening.stack import Stack
 from kgvsf.sources.ground.probes import Readings, read_probes
 from kgvsf.sources.ground.smap import read_smap
 from kgvsf.sources.imagery.mask_sample import MaskSample
-from kgvsf.sources.imagery.source import Imagery
 from kgvsf.sources.vectors.area import Area, read_area
-from kgvsf.sources.weather.as_of import WeatherAsOf, load_weather
+from kgvsf.sources.weather.as_of import WeatherAsOf
+from kgvsf.tasks.context import (
+    load_weather,
+    open_imagery,
+)
 from kgvsf.tasks.soil import calibration
 from kgvsf.tasks.soil import report as outputs
 from kgvsf.tasks.soil.calibration import Estimate
 from kgvsf.tasks.soil.imagery_heads import fit_heads
 from kgvsf.tasks.soil.probe_check import probes_to_check
 from kgvsf.tasks.soil.report import Findings
+from kgvsf.tasks.soil.request import SoilMoisture
 from kgvsf.tasks.soil.scenery import area_embeddings, wetness_against_probes
 from kgvsf.tasks.soil.simulation import Simulation, simulate
 from kgvsf.tasks.soil.wetness import fit_trapezoid, write_wetness
@@ -49,7 +52,7 @@ def run(request: SoilMoisture, output_files: OutputFiles, progress: Progress) ->
     with ExitStack() as opened:
         cube = None
         if request.imagery != "none":
-            imagery = opened.enter_context(Imagery(request, progress))
+            imagery = opened.enter_context(open_imagery(request, progress))
             cube, area = imagery.cube([(min(last, as_of) - IMAGERY_DAYS, last)]), imagery.area
             grid = cube.grid
         elif request.aoi:
