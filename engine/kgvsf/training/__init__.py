@@ -1,1 +1,1 @@
-"""Training. Only `ingest` touches geodata; the rest needs torch, numpy and safetensors alone."""
+"""Build a corpus, train the networks on it, and score them."""

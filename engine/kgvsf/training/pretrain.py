@@ -2,62 +2,23 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
-from importlib import import_module
+from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
-from torch import Tensor
 
 from kgvsf.device import has_bfloat16
-from kgvsf.models.networks.layers import Network
 from kgvsf.models.store import save_model
 from kgvsf.progress import Progress
-from kgvsf.training.corpus import Source, read_corpus
+from kgvsf.training.corpus import read_corpus
 from kgvsf.training.loop import Schedule, Trainer
+from kgvsf.training.objectives import kgvsf, lewm, odds, soil, spear
+from kgvsf.training.objectives.base import Budget, Objective, Run, Variant
 from kgvsf.training.processes import join_processes, leave_processes, process_count, process_rank
 
-
-@dataclass(frozen=True)
-class Budget:
-    steps: int
-    batch: int
-    rate: float
-    weight_decay: float = 0.05
-
-
-@dataclass(frozen=True)
-class Variant:
-    """KG-VSF's comparisons. Without the `head`, a model serves for research only."""
-
-    objective: str = "kg-vsf"
-    single_phase: bool = False
-    mask_ratio: float = 0.5
-    weather: str = "normal"
-    head: bool = True
-
-
-@dataclass(frozen=True)
-class Run:
-    sources: Sequence[Source]
-    preset: str
-    steps: int
-    batch: int
-    device: torch.device
-    variant: Variant
-
-
-@dataclass(frozen=True)
-class Objective:
-    """What a module of `training.objectives` returns from `build_objective(run)`; it also has `BUDGETS`."""
-
-    network: Any
-    losses: Callable[[Any, int, np.random.Generator], dict[str, Tensor]]
-    # Works on the trained network, and returns what to add to its card.
-    finish: Callable[[Any], dict[str, Any]] = lambda network: {}
+OBJECTIVES = {"kgvsf": kgvsf, "lewm": lewm, "odds": odds, "soil": soil, "spear": spear}
 
 
 def pretrain(
@@ -76,40 +37,47 @@ def pretrain(
     precision: str = "auto",
     **variant: Any,
 ) -> None:
-    """Under `torchrun`, each process draws batches of its own, and the first one writes."""
+    """Train `network`, or resume its training, and save it in `output`.
+
+    `steps`, `batch` and `learning_rate` default to the preset's. `variant` takes the fields of
+    `Variant`. Under `torchrun`, each process draws batches of its own, and the first one writes.
+    """
     device = join_processes(device)
-    module = import_module(f"kgvsf.training.objectives.{network}")
-    budget: Budget = module.BUDGETS[preset]
+    budget: Budget = OBJECTIVES[network].BUDGETS[preset]
     run = Run(
-        read_corpus(corpus, leave_out),
-        preset,
-        steps or budget.steps,
-        batch or budget.batch,
-        device,
-        Variant(**variant),
+        sources=read_corpus(corpus, leave_out),
+        preset=preset,
+        steps=steps or budget.steps,
+        batch=batch or budget.batch,
+        device=device,
+        variant=Variant(**variant),
     )
-    mixed = precision == "bfloat16" or (precision == "auto" and has_bfloat16(device))
+    mixed_precision = precision == "bfloat16" or (precision == "auto" and has_bfloat16(device))
     rate = learning_rate or budget.rate
-    schedule = Schedule(run.steps, rate, seed, budget.weight_decay, mixed)
+    schedule = Schedule(run.steps, rate, seed, budget.weight_decay, mixed_precision)
     torch.manual_seed(seed)
-    objective: Objective = module.build_objective(run)
+    objective: Objective = OBJECTIVES[network].build_objective(run)
     remedy = f"The learning rate was {rate:g}: run again with --learning-rate {rate / 3:.2g}."
-    trainer: Trainer[Network] = Trainer(
-        objective.network.to(device), objective.losses, schedule, if_diverged=remedy
-    )
-    settings = {"network": network, "preset": preset, "batch": run.batch, **asdict(schedule)}
-    settings |= {"processes": process_count()} | (asdict(run.variant) if network == "kgvsf" else {})
-    card = {"training": settings, "data": [source.about() for source in run.sources]}
+    trainer = Trainer(objective.network.to(device), objective.losses, schedule, if_diverged=remedy)
+
+    card = _card(network, run, schedule)
     # Only a run with the same settings and data may resume from a checkpoint.
     identity = hashlib.sha256(json.dumps(card).encode()).hexdigest()[:12]
     checkpoint = output / f"checkpoint-{identity}.safetensors"
-    trained = trainer.run(progress, checkpoint=checkpoint, logs=output / "logs").requires_grad_(
-        False
-    )
-    rank = process_rank()
+    trained = trainer.run(progress, checkpoint=checkpoint, logs=output / "logs")
+    trained.requires_grad_(False)
+    is_first_process = process_rank() == 0
     leave_processes()
-    if rank:
-        return
-    card |= {"losses": trainer.curve(), **objective.finish(trained)}
-    save_model(output, trained, card)
-    checkpoint.unlink(missing_ok=True)
+    if is_first_process:
+        card |= {"losses": trainer.curve(), **objective.finish(trained)}
+        save_model(output, trained, card)
+        checkpoint.unlink(missing_ok=True)
+
+
+def _card(network: str, run: Run, schedule: Schedule) -> dict[str, object]:
+    """The part of a model's card that is known before training."""
+    settings = {"network": network, "preset": run.preset, "batch": run.batch, **asdict(schedule)}
+    settings["processes"] = process_count()
+    if network == "kgvsf":
+        settings |= asdict(run.variant)
+    return {"training": settings, "data": [source.about() for source in run.sources]}

@@ -1,1 +1,1 @@
-"""One module for each network: its budgets, its batches and its losses."""
+"""One module for each network, with its `BUDGETS` by preset and its `build_objective(run)`."""

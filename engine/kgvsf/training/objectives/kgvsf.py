@@ -12,7 +12,7 @@ from kgvsf.data.weather import WEATHER_BEFORE
 from kgvsf.models.networks.image_model import ImageModel, context_at
 from kgvsf.models.networks.kgvsf import PRESETS, masked_mse, to_patches, uniform_mask
 from kgvsf.models.statistics.anchor import temporal_anchor
-from kgvsf.training.pretrain import Budget, Objective, Run
+from kgvsf.training.objectives.base import Budget, Objective, Run
 from kgvsf.training.samples import Batch, Sampler
 
 # `paper`: 800 epochs of 50,000 series, the first 500 in phase 1.

@@ -14,7 +14,7 @@ from kgvsf.models.networks import lewm
 from kgvsf.models.networks.lewm import HISTORY, PRESETS, ROLLOUT, Lewm, LewmConfig
 from kgvsf.models.statistics.logistic import fit_logistic
 from kgvsf.training.corpus import Site, Source, weighted_sites
-from kgvsf.training.pretrain import Budget, Objective, Run
+from kgvsf.training.objectives.base import Budget, Objective, Run
 from kgvsf.training.samples import crop, patchwork
 
 # `paper`: 100 epochs of 430,273 windows.

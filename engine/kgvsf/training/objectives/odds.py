@@ -18,7 +18,7 @@ from kgvsf.models.networks.odds import (
     without_weather,
 )
 from kgvsf.training.corpus import Source
-from kgvsf.training.pretrain import Budget, Objective, Run
+from kgvsf.training.objectives.base import Budget, Objective, Run
 
 BUDGETS = dict.fromkeys(("paper", "small"), Budget(1500, 2048, 2e-2, weight_decay=0))
 TREES = {

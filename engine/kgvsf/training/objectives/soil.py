@@ -11,7 +11,7 @@ from kgvsf.models.networks import soil
 from kgvsf.models.networks.soil import DAYS_A_READING, PRESETS, SPIN_UP_DAYS, UNIT, SoilModel
 from kgvsf.models.statistics.stations import climate_of
 from kgvsf.training.corpus import Site, weighted_sites
-from kgvsf.training.pretrain import Budget, Objective, Run
+from kgvsf.training.objectives.base import Budget, Objective, Run
 
 BUDGETS = {"paper": Budget(20_000, 128, 1e-3), "small": Budget(3000, 32, 5e-3, 0.1)}
 TREES, FOLDS = {"objective": "regression", "learning_rate": 0.08, "feature_fraction": 0.8}, 6

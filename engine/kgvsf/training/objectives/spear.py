@@ -12,7 +12,7 @@ from kgvsf.models.networks import spear
 from kgvsf.models.networks.kgvsf import masked_mse
 from kgvsf.models.networks.spear import PRESETS, SpearNext
 from kgvsf.training.corpus import Site, Source, weighted_sites
-from kgvsf.training.pretrain import Budget, Objective, Run
+from kgvsf.training.objectives.base import Budget, Objective, Run
 
 BUDGETS = {"paper": Budget(100_000, 1024, 3e-4), "small": Budget(3000, 192, 3e-3)}
 MONTHS = {"paper": 48, "small": 18}
