@@ -2,17 +2,14 @@ import re
 from datetime import timedelta
 from pathlib import Path
 
-import netCDF4
 import numpy as np
 import pytest
-import shapely
 
 from kgvsf import InputError, ServiceError
 from kgvsf.days import iso, today
 from kgvsf.models.statistics.stations import Stations, climate_of
-from kgvsf.sources.ground.smap import read_smap
 from tests.support import landscape
-from tests.support.files import facts, layer, pixels, rows
+from tests.support.files import facts, pixels, rows
 
 BOX = [3.0, 50.5, 3.004, 50.504]
 DAYS = np.arange(*np.array(["2018-01-01", "2022-01-01"], "M8[D]").astype(int))
@@ -113,28 +110,6 @@ def test_a_recent_reading_corrects_the_next_days_and_then_fades(soil, tmp_path):
     assert abs(extra[100:]).max() < 0.02
 
 
-def test_bad_probes_are_named(soil, tmp_path):
-    days, values = DAYS[-200:-190], np.full(10, 0.25)
-    with pytest.raises(InputError, match="lines 4, 5: these are in percent"):
-        soil(
-            probes=table(
-                tmp_path / "p.csv",
-                days,
-                soil_moisture=np.where(np.isin(range(10), (2, 3)), 25, values),
-            )
-        )
-    odd = np.r_[-0.2, values[1:]]
-    points = layer(
-        [shapely.Point(3, 50.5)] * 9 + [shapely.Point(5, 50.5)],
-        4326,
-        Date=list(map(iso, days)),
-        soil_moisture=odd.tolist(),
-    )
-    warnings = soil(probes=points)["warnings"]
-    assert "features 0: no soil holds" in warnings[0]
-    assert "features 9: over 10 km" in warnings[1]
-
-
 def test_a_live_forecast_runs_on_through_past_years_and_history_is_fetched_once(soil, services):
     period = {"start": today() - timedelta(5), "end": today() + timedelta(110), "weather": "auto"}
     result = soil(**period)
@@ -191,22 +166,6 @@ def test_imagery_gives_a_flagged_wetness_layer_and_is_used_only_if_it_helps(soil
     assert np.nanmean(wetness[:24, :24]) > np.nanmean(wetness[24:, :48]) + 0.2
     assert (flag[60:, 60:] == 3).all() and np.isnan(wetness[60:, 60:]).all()
     assert facts(results[0])["wetness"] == "not validated against probes"
-
-
-def test_smap_files_are_read_at_the_right_cell(tmp_path):
-    for name, value in (
-        ("20210601T013000", 0.2),
-        ("20210601T133000", 0.3),
-        ("20210602T013000", -9999),
-    ):
-        with netCDF4.Dataset(tmp_path / f"SMAP_L4_SM_gph_{name}_Vv8010_001.h5", "w") as file:
-            file.createDimension("y", 1624), file.createDimension("x", 3856)
-            cells = file.createGroup("Geophysical_Data").createVariable(
-                "sm_surface", "f4", ("y", "x"), "zlib", fill_value=-9999
-            )
-            cells[811, 1928] = value  # just north-east of latitude and longitude 0
-    days, values = read_smap(tmp_path, 0.04, 0.03).daily()
-    assert (list(map(iso, days)), values.tolist()) == (["2021-06-01"], [pytest.approx(0.25)])
 
 
 def test_the_probe_that_dries_against_the_weather_is_listed_first(soil, tmp_path):

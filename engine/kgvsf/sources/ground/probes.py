@@ -18,6 +18,10 @@ WETTEST = 0.85  # m3/m3, which only peat reaches
 FAR_KM = 10
 
 
+class FarProbesError(InputError):
+    """There are usable readings, but all were taken too far from the area."""
+
+
 @dataclass(frozen=True)
 class Readings:
     """Soil moisture in m3/m3; a day may have several."""
@@ -76,6 +80,10 @@ def read_probes(
             "left out."
         )
     kept = np.isfinite(values) & ~wrong & ~far
+    if not kept.any() and (np.isfinite(values) & ~wrong).any():
+        raise FarProbesError(
+            f"Every probe is over {FAR_KM} km from the area. Check their longitude and latitude."
+        )
     if not kept.any():
         raise InputError(
             f"No probe reading is usable. {' '.join(progress.warnings[-2:])} Check units, and "
