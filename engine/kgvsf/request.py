@@ -23,6 +23,8 @@ FIRST_IMAGE = dt.date(2015, 6, 27)
 MAX_LEAD_DAYS = 180
 IN_MEMORY = "<xarray.Dataset>"  # what `imagery` reads then
 SCENARIOS = ("drier", "wetter", "hotter", "colder")
+_SCENE_FILE_FIELDS = ("bands", "date_format", "scale", "offset")
+_REFUSED_IF_UNUSED = ("model", "parcels")  # the job stops, so a warning would say it twice
 
 
 def _date(value: object) -> object:
@@ -103,6 +105,8 @@ class Request(BaseModel):
     outputs: ClassVar[dict[str, Output]]  # by their keys in the result
     # Side of the cells that parcels are grouped by; None if there are no results by parcel.
     parcel_cell_km: ClassVar[float | None] = None
+    # Shared fields that the task never reads. They are accepted, and left out of help and dialogs.
+    unused: ClassVar[tuple[str, ...]] = ()
 
     _dataset: Any = None
 
@@ -210,6 +214,62 @@ class Request(BaseModel):
             if isinstance(value, Path):
                 paths.append(value)
         return paths
+
+    @classmethod
+    def unused_fields(cls) -> tuple[str, ...]:
+        """The shared fields that no job of this task reads."""
+        if cls.parcel_cell_km is None:
+            return (*cls.unused, "parcels", "scheduler")
+        return cls.unused
+
+    def idle_fields(self) -> list[str]:
+        """A warning for each field that differs from its default and has no effect on this job."""
+        reasons = self._idle_reasons()
+        reasons |= dict.fromkeys(self.unused_fields(), f"{self.task} does not use it")
+        return [
+            f"{name} has no effect: {reasons[name]}."
+            for name, field in type(self).model_fields.items()
+            if name in reasons
+            and name not in _REFUSED_IF_UNUSED
+            and getattr(self, name) not in (field.default, "", [])
+        ]
+
+    def _idle_reasons(self) -> dict[str, str]:
+        """The fields that this job would not read, whether or not they are set, each with why."""
+        reasons = {}
+        if source := self._source_without_scene_files():
+            reason = f"it describes your own scene files, and the imagery is {source}"
+            reasons = dict.fromkeys(_SCENE_FILE_FIELDS, reason)
+        if self.imagery == "none":
+            reasons |= dict.fromkeys(("files", "exclude"), "imagery is none")
+        elif self.files:
+            reasons["imagery"] = "files takes its place"
+        if self.aoi is None:
+            reasons["aoi_crs"] = "there is no aoi"
+        elif isinstance(self.aoi, Path):
+            reasons["aoi_crs"] = "it is for a box or GeoJSON, and aoi is a file"
+        if not self._can_share_work():
+            reasons["scheduler"] = f"{self.task} shares out only separate groups of parcels"
+        return reasons
+
+    def _source_without_scene_files(self) -> str | None:
+        """What the imagery is, in words, unless it is scene files."""
+        if self.is_remote:
+            return "from a catalogue"
+        if self.imagery == "none" and not self.files:
+            return "none"
+        first = self.files[0] if self.files else Path(self.imagery)
+        if self.imagery == IN_MEMORY or first.suffix.lower() == ".nc":
+            return "a cube"
+        return None
+
+    def _can_share_work(self) -> bool:
+        """Whether Dask workers could get anything to do. A file may hold several parcels."""
+        if self.parcels:
+            return self.aoi is None  # within an aoi they are one group
+        if isinstance(self.aoi, dict):
+            return len(self.aoi.get("features") or ()) > 1
+        return isinstance(self.aoi, Path)
 
     def allow_for_utc(self, is_valid: Callable[[dt.date], bool]) -> None:
         """For some hours a day it is another date in UTC, and a request may go by either."""

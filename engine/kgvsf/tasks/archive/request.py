@@ -8,6 +8,7 @@ class Fetch(PeriodRequest):
 
     task = "fetch"
     suffixes = (".nc",)
+    unused = ("model", "device")
     outputs = {"output": Output(None, "file", "Cube"), "provenance": REPORTS["provenance"]}
 
 
@@ -16,4 +17,5 @@ class Passes(PeriodRequest):
 
     task = "passes"
     suffixes = (".csv",)
+    unused = ("weather", "model", "device")
     outputs = {"output": Output(None, "table", "Acquisitions")}

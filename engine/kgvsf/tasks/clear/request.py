@@ -41,6 +41,12 @@ class NextClearDate(Request):
     def writes(self, role: str) -> bool:
         return bool(self.parcels) if role == "parcel_dates" else super().writes(role)
 
+    def _idle_reasons(self) -> dict[str, str]:
+        reasons = super()._idle_reasons()
+        if self.end:
+            reasons["horizon"] = "end takes its place"
+        return reasons
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         first, last = self.period

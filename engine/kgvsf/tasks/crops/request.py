@@ -75,6 +75,19 @@ class CropMap(SeasonRequest):
         }
         return optional.get(role, super().writes(role))
 
+    def _idle_reasons(self) -> dict[str, str]:
+        reasons = super()._idle_reasons()
+        if self.labels:
+            reasons["clusters"] = "the labels give the classes"
+        else:
+            reasons["label_field"] = "there are no labels"
+        if self.classifier:
+            reasons["clusters"] = "the classifier gives the classes"
+        return reasons
+
+    def _can_share_work(self) -> bool:
+        return True  # the chips of one area, too
+
     @model_validator(mode="after")
     def _check_source(self) -> Self:
         if self.labels and self.classifier:

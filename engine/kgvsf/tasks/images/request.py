@@ -70,6 +70,9 @@ class ImageRequest(Request):
             return role in self.wanted_indices
         return super().writes(role)
 
+    def _can_share_work(self) -> bool:
+        return True  # the chips of one area, too
+
 
 class CloudFill(ImageRequest):
     """A cloud-free image of any day, or a gap-free series."""
@@ -102,6 +105,12 @@ class CloudFill(ImageRequest):
         if role == "parcel_dates":
             return is_series and bool(self.parcels)
         return super().writes(role)
+
+    def _idle_reasons(self) -> dict[str, str]:
+        reasons = super()._idle_reasons()
+        if self.date:
+            reasons["step"] = "it spaces a series from start to end, and this job has one date"
+        return reasons
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -188,3 +197,9 @@ class Adapt(Request):
 
     def writes(self, role: str) -> bool:
         return role in REPORTS or role.startswith(self.networks)
+
+    def _idle_reasons(self) -> dict[str, str]:
+        reasons = super()._idle_reasons()
+        if self.method != "prithvi":
+            reasons["experiment"] = "it is for the method prithvi"
+        return reasons
