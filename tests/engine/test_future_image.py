@@ -2,15 +2,14 @@ from datetime import timedelta
 
 import numpy as np
 import pytest
-import torch
+from safetensors.numpy import load_file, save_file
 
-from kgvsf import InputError
-from kgvsf.backtest import weather_skill as skill
+from kgvsf import InputError, Progress
 from kgvsf.data.weather import Weather
 from kgvsf.days import iso, today
-from kgvsf.models.networks.image_model import ImageModel
-from kgvsf.models.store import load_model, save_model
-from tests.support import landscape
+from kgvsf.sources.weather.as_of import WeatherAsOf
+from kgvsf.sources.weather.scenario import Scenario
+from tests.support import landscape, rain_model
 from tests.support.files import box_of, facts, pixels
 from tests.support.scenes import Product
 
@@ -103,40 +102,63 @@ def test_a_live_forecast_uses_the_weather_forecast_and_then_past_years(services,
     assert "Open-Meteo" in facts(result)["credits"][1]
 
 
-def test_a_scenario_is_refused_where_weather_has_no_skill(fake, forecast, tmp_path):
-    deaf = load_model(ImageModel, None, torch.device("cpu"))
-    network = type(deaf.network)(deaf.network.config)
-    network.load_state_dict(deaf.network.state_dict())
-    torch.nn.init.zeros_(network.kgvsf.weather_encoder.project.weight)
-    save_model(tmp_path / "deaf", network, deaf.card)
+@pytest.fixture
+def rainy(fake, tmp_path):
+    """The fields of a forecast by a model that follows rain, on bare ground that does so too."""
+    # Wet and dry spells take turns, so the last image before a forecast never tells which it is.
+    weather = landscape.climate(DAYS) | {"precip_mm": 4.0 * (DAYS // 20 % 2)}
+    rows = np.array(fake.days, "M8[D]").astype(int) - DAYS[0]
+    brightness = 1 - rain_model.DARKENING * rain_model.wetness(weather["precip_mm"])[rows]
+    fake.counts[:] = fake.counts[0] * brightness[:, None, None, None]
+    model = rain_model.save_rain_model(tmp_path / "model")
+    return {"own_weather": Weather.from_rows(DAYS, weather), "model": model}
+
+
+def test_a_scenario_is_given_where_weather_has_skill(fake, rainy, forecast):
+    result = forecast(fake, scenario="Wetter", **rainy)
+    skill = facts(result)["weather_skill"]
+    assert skill["helps"]
+    assert skill["observed"] < 0.9 * min(skill["muted"], skill["shuffled"])
+    assert (pixels(result["difference"])[1:] < 0).all()
+
+
+@pytest.mark.parametrize("method", ["auto", "network"])
+def test_a_scenario_is_refused_where_the_ground_ignores_the_weather(
+    fake, rainy, forecast, tmp_path, method
+):
+    fake.counts[:] = fake.counts[0]
     with pytest.raises(InputError, match=r"refused.*shuffled.*Adapt model to area"):
-        forecast(
-            fake,
-            own_weather=heatwave_after("2022-01-01"),
-            scenario="drier",
-            model=tmp_path / "deaf",
-        )
+        forecast(fake, scenario="drier", method=method, **rainy)
     assert not (tmp_path / "out.tif").exists()
 
 
-@pytest.mark.parametrize("scenario", ["Hotter", "2019", "file"])
+def test_a_scenario_is_refused_where_the_model_ignores_the_weather(fake, rainy, forecast):
+    weights = load_file(rainy["model"] / "kgvsf.safetensors")
+    weights["kgvsf.weather_encoder.project.weight"][:] = 0
+    save_file(weights, rainy["model"] / "kgvsf.safetensors")
+    with pytest.raises(InputError, match="no skill from weather"):
+        forecast(fake, scenario="drier", method="network", **rainy)
+
+
+@pytest.mark.parametrize("scenario", ["drier", "2019", "file"])
 def test_a_scenario_gives_its_difference_from_the_normal_forecast(
-    fake, forecast, tmp_path, monkeypatch, scenario
+    fake, rainy, forecast, tmp_path, scenario
 ):
-    monkeypatch.setattr(
-        skill, "weather_skill", lambda *_: skill.WeatherSkill(9, 0.01, 0.02, 0.02, True)
-    )
-    scenario = (
-        weather_file(tmp_path / "hot.csv", heatwave_after(AS_OF))
-        if scenario == "file"
-        else scenario
-    )
-    fields = {"own_weather": heatwave_after("2022-01-01"), "method": "network"}
-    normal = forecast(fake, "a.tif", **fields)
-    changed = forecast(fake, "b.tif", scenario=scenario, **fields)
+    if scenario == "file":
+        scenario = weather_file(tmp_path / "stormy.csv", heatwave_after(AS_OF))
+    normal = forecast(fake, "a.tif", method="network", **rainy)
+    changed = forecast(fake, "b.tif", method="network", scenario=scenario, **rainy)
     expected = (pixels(changed["output"]).astype(float) - pixels(normal["output"])) / 1e4
     assert abs(expected).max() > 0
     assert pixels(changed["difference"])[1:] == pytest.approx(expected, abs=1e-6)
+
+
+def test_a_hotter_scenario_changes_the_temperatures_and_not_the_rain():
+    weather = WeatherAsOf(Weather.from_rows(DAYS, landscape.climate(DAYS)), DAYS[-1], "file")
+    (hotter,) = Scenario("Hotter", DAYS[-11], DAYS[-1], Progress()).members(weather)
+    names = ["tmin_c", "tmax_c", "precip_mm"]
+    change = hotter.on(names, DAYS[-11:]) - weather.known.on(names, DAYS[-11:])
+    assert change == pytest.approx(np.array([[0, 0, 0]] + [[3, 3, 0]] * 10), abs=1e-5)
 
 
 @pytest.mark.parametrize(
