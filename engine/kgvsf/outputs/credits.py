@@ -1,20 +1,37 @@
 """Whom an output must credit."""
 
+import re
 from collections.abc import Iterable
 
 from kgvsf.data.cube import Cube
+from kgvsf.data.sensors import SENSORS, SENTINEL_2, Sensor
 from kgvsf.days import date_of
+
+# A cube carries its sensors' credits for all its years, which a job may not use.
+_OF_A_SENSOR = re.compile(
+    "|".join(re.escape(sensor.credit.partition(" {years}")[0]) for sensor in SENSORS)
+)
 
 
 def cube_credits(cube: Cube, time_indices: Iterable[int], *others: Iterable[str]) -> list[str]:
     """For those acquisitions of the cube, then the `others`, such as the weather's."""
-    return data_credits(cube.days[list(time_indices)], cube.credits, *others)
+    used = [cube.acquisitions[time_index] for time_index in time_indices]
+    days = {sensor: [one.day for one in used if one.sensor == sensor] for sensor in SENSORS}
+    return _credits(days, [cube.credits, *others])
 
 
 def data_credits(days: Iterable[int], *others: Iterable[str]) -> list[str]:
-    """For imagery of these days, then the credits that cubes and weather carry."""
-    years = sorted({date_of(day).year for day in days})
-    span = "-".join(map(str, dict.fromkeys(years[:1] + years[-1:])))
-    sentinel = [f"Contains modified Copernicus Sentinel data {span}"] if years else []
-    rest = (line for lines in others for line in lines if "Copernicus Sentinel" not in line)
-    return list(dict.fromkeys([*sentinel, *rest]))
+    """For Sentinel-2 imagery of these days, then the credits that cubes and weather carry."""
+    return _credits({SENTINEL_2: list(days)}, others)
+
+
+def _credits(days: dict[Sensor, list[int]], others: Iterable[Iterable[str]]) -> list[str]:
+    lines = [sensor.credit.format(years=_years(own)) for sensor, own in days.items() if own]
+    lines += [line for carried in others for line in carried if not _OF_A_SENSOR.search(line)]
+    return list(dict.fromkeys(lines))
+
+
+def _years(days: list[int]) -> str:
+    first = date_of(min(days)).year
+    last = date_of(max(days)).year
+    return str(first) if first == last else f"{first}-{last}"

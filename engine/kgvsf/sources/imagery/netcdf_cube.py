@@ -13,7 +13,7 @@ from affine import Affine
 from numpy.typing import NDArray
 from odc.geo.geobox import GeoBox
 
-from kgvsf.data.bands import BANDS, Sky, sky_from_scl
+from kgvsf.data.bands import BANDS, Sky, in_product_order, sky_from_scl
 from kgvsf.data.cube import Acquisition, Cube
 from kgvsf.data.cube_format import CUBE_FORMAT, DIMENSIONS
 from kgvsf.data.weather import VARIABLES, Weather
@@ -80,8 +80,7 @@ class NetcdfCube(Cube):
         missing = [name for name in DIMENSIONS if name not in file.variables]
         if missing:
             raise self._invalid(f"it has no {missing[0]} coordinate", "Name them time, y and x")
-        names = ["B08" if b == "B8A" and b not in file.variables else b for b in BANDS]
-        self.bands = tuple(name for name in names if name in file.variables)
+        self.bands = in_product_order(file.variables)
         layers = [*self.bands, *(name for name in ("SCL", "cloud") if name in file.variables)]
         if not layers:
             raise self._invalid("it has no band and no mask", f"Name bands {', '.join(BANDS)}")
