@@ -1,4 +1,8 @@
-"""The six Sentinel-2 bands that the models know, and what is known of the sky over a pixel."""
+"""The product's spectral bands, and what is known of the sky over a pixel.
+
+In memory, bands lie in slots. `BANDS` always come first, each in its own slot whether or not the
+imagery has it, and the imagery's `EXTRA_BANDS` follow.
+"""
 
 from collections.abc import Collection, Sequence
 from enum import IntEnum
@@ -6,8 +10,11 @@ from enum import IntEnum
 import numpy as np
 from numpy.typing import NDArray
 
+# What the screen and the shipped networks take. Stored models and corpora rely on this order.
 BANDS = ("B02", "B03", "B04", "B8A", "B11", "B12")
 BLUE, GREEN, RED, NIR, SWIR1, SWIR2 = range(len(BANDS))
+# Filled and forecast with no network of their own, so a new one needs no training.
+EXTRA_BANDS = ("B05", "B06", "B07", "B08")
 STAND_INS = {"B8A": "B08"}
 REFLECTANCE_SCALE = 10_000
 
@@ -23,14 +30,38 @@ class Sky(IntEnum):
 
 
 def slot_of(band: str) -> int:
-    """Position of a band in the models' six slots. B08 stands in for B8A."""
+    """Position among `BANDS` of one of them, or of the band that stands in for it."""
     return NIR if band == "B08" else BANDS.index(band)
+
+
+def core_bands(available: Collection[str]) -> tuple[str, ...]:
+    """Those of `available` that fill the slots of `BANDS`, in that order."""
+    names = [band if band in available else STAND_INS.get(band) for band in BANDS]
+    return tuple(name for name in names if name in available)
+
+
+def extra_bands(available: Collection[str]) -> tuple[str, ...]:
+    """Those of `available` that are in `EXTRA_BANDS` and stand in for no other band."""
+    core = core_bands(available)
+    return tuple(band for band in EXTRA_BANDS if band in available and band not in core)
 
 
 def in_product_order(available: Collection[str]) -> tuple[str, ...]:
     """The bands that a cube takes from those `available`, in the order of its outputs."""
-    names = [band if band in available else STAND_INS.get(band) for band in BANDS]
-    return tuple(name for name in names if name in available)
+    return core_bands(available)
+
+
+def filled_slots(slots: Sequence[str], bands: Sequence[str]) -> dict[int, int]:
+    """For each of `slots` that imagery with these `bands` fills, that band's position.
+
+    A band that stands in for another fills only the other's slot.
+    """
+    filled: dict[int, int] = {}
+    for slot, name in enumerate(slots):
+        position = position_of(name, bands)
+        if position is not None and position not in filled.values():
+            filled[slot] = position
+    return filled
 
 
 def position_of(band: str, bands: Sequence[str]) -> int | None:

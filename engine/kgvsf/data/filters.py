@@ -4,6 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+LEAST_WEIGHT = 1e-6  # keeps an empty neighbourhood from dividing by zero
+
 
 def box_sum(values: Tensor, radius: int) -> Tensor:
     """Sum over a square of side `2 * radius + 1`, with zeros beyond the edge."""
@@ -16,7 +18,8 @@ def _run_sums(values: Tensor, axis: int, length: int) -> Tensor:
     """Sums of `length` neighbours, by doubling: unlike a running total, they do not drift."""
     if length == 1:
         return values
-    size, half = values.shape[axis] - length + 1, length // 2
+    size = values.shape[axis] - length + 1
+    half = length // 2
     halves = _run_sums(values, axis, half)
     sums = halves.narrow(axis, 0, size) + halves.narrow(axis, half, size)
     return sums.add_(values.narrow(axis, length - 1, size)) if length % 2 else sums
@@ -25,10 +28,11 @@ def _run_sums(values: Tensor, axis: int, length: int) -> Tensor:
 def masked_mean(values: Tensor, weight: Tensor, radius: int) -> Tensor:
     """Weighted mean over a square; 0 where nothing in it has weight."""
     weight = weight.to(values.dtype)
-    return box_sum(values * weight, radius) / box_sum(weight, radius).clamp_min(1e-6)
+    return box_sum(values * weight, radius) / box_sum(weight, radius).clamp_min(LEAST_WEIGHT)
 
 
 def dilate(mask: Tensor, radius: int) -> Tensor:
+    """True wherever `mask` is true within a square of side `2 * radius + 1`."""
     return box_sum(mask.to(torch.int16), radius) > 0
 
 

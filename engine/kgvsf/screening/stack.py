@@ -9,11 +9,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from kgvsf.data.bands import BANDS, Sky, slot_of
+from kgvsf.data.bands import BANDS, Sky, filled_slots
 from kgvsf.data.cube import Cube, centre_of
 from kgvsf.data.series import Series
 from kgvsf.data.windows import Window, padded, tiles
-from kgvsf.screening.missed_cloud import REACH, screen
+from kgvsf.screening.missed_cloud import REACH, SCREEN_BANDS, screen
 from kgvsf.sources.imagery.mask_sample import BLOCK, MaskSample
 
 MAX_COUNT = 32_767  # above it the sensor was saturated
@@ -28,65 +28,101 @@ _NEIGHBOURS = sorted(
 
 @dataclass(frozen=True)
 class Stack:
-    counts: Tensor  # (time, 6, y, x) int16, reflectance x 10000
+    """Images of one place in time order.
+
+    Its slots are a network's bands, which start with `BANDS`, and then any `extra` ones. Only the
+    network's decide a pixel's `sky`, so an extra band may be 0, not measured, under a clear sky.
+    """
+
+    counts: Tensor  # (time, band, y, x) int16, reflectance x 10000
     sky: Tensor  # (time, y, x) `Sky` states
     days: Tensor  # (time,)
-    has_band: Tensor  # (6,)
+    has_band: Tensor  # (band,) whether the imagery fills that slot
     latitude: float
+    bands: tuple[str, ...] = BANDS  # the names of the slots
 
     @classmethod
-    def read(cls, cube: Cube, dates: Sequence[int], window: Window, device: torch.device) -> Self:
+    def read(
+        cls,
+        cube: Cube,
+        time_indices: Sequence[int],
+        window: Window,
+        device: torch.device,
+        bands: tuple[str, ...] = BANDS,
+        extra: tuple[str, ...] = (),
+    ) -> Self:
         """Bands are not read on dates when the window shows no ground."""
-        sky = cube.read_sky(dates, window)
+        sky = cube.read_sky(time_indices, window)
         shown = np.flatnonzero((sky <= Sky.UNKNOWN).any((1, 2)))
-        stored = cube.read_bands(np.take(dates, shown).tolist(), window)
-        return cls._assemble(cube, dates, sky, shown, stored, device)
+        stored = cube.read_bands(np.take(time_indices, shown).tolist(), window)
+        return cls._assemble(cube, time_indices, sky, shown, stored, bands, extra, device)
 
     @classmethod
     def read_sample(
-        cls, masks: MaskSample, dates: Sequence[int], blocks: Sequence[Window], device: torch.device
+        cls,
+        masks: MaskSample,
+        time_indices: Sequence[int],
+        blocks: Sequence[Window],
+        device: torch.device,
+        bands: tuple[str, ...] = BANDS,
+        extra: tuple[str, ...] = (),
     ) -> Self:
         """Blocks of the area as one image: in their places if they are all of it, else in a row."""
         cube = masks.cube
         if len(blocks) == len(tiles(cube.whole, BLOCK)):
-            return cls.read(cube, dates, cube.whole, device)
-        sky = np.concatenate(masks.read(cube.read_sky, dates, blocks, Sky.NO_DATA), -1)
+            return cls.read(cube, time_indices, cube.whole, device, bands, extra)
+        sky = np.concatenate(masks.read(cube.read_sky, time_indices, blocks, Sky.NO_DATA), -1)
         shown = np.flatnonzero((sky <= Sky.UNKNOWN).any((1, 2)))
-        stored = masks.read(cube.read_bands, np.take(dates, shown).tolist(), blocks, 0)
-        return cls._assemble(cube, dates, sky, shown, np.concatenate(stored, -1), device)
+        parts = masks.read(cube.read_bands, np.take(time_indices, shown).tolist(), blocks, 0)
+        stored = np.concatenate(parts, -1)
+        return cls._assemble(cube, time_indices, sky, shown, stored, bands, extra, device)
 
     @classmethod
     def _assemble(
         cls,
         cube: Cube,
-        dates: Sequence[int],
+        time_indices: Sequence[int],
         sky: NDArray[np.uint8],
         shown: NDArray[np.intp],
         stored: NDArray[np.uint16],
+        bands: tuple[str, ...],
+        extra: tuple[str, ...],
         device: torch.device,
     ) -> Self:
-        slots = [slot_of(band) for band in cube.bands]
-        counts = np.zeros((len(dates), len(BANDS), *sky.shape[1:]), np.int16)
-        for position, image in zip(shown, stored, strict=True):
-            counts[position, slots] = np.minimum(image, MAX_COUNT)
-            unmeasured = (image.min(0) == 0) | (image.max(0) > MAX_COUNT)
-            sky[position][unmeasured & (sky[position] != Sky.CLOUD)] = Sky.NO_DATA
+        slots = bands + extra
+        filled = filled_slots(slots, cube.bands)
+        counts = np.zeros((len(time_indices), len(slots), *sky.shape[1:]), np.int16)
+        for at, images in zip(shown, stored, strict=True):
+            for slot, position in filled.items():
+                image = images[position]
+                unmeasured = (image == 0) | (image > MAX_COUNT)
+                if slot < len(bands):
+                    counts[at, slot] = np.minimum(image, MAX_COUNT)
+                    sky[at][unmeasured & (sky[at] != Sky.CLOUD)] = Sky.NO_DATA
+                else:
+                    counts[at, slot] = image * ~unmeasured
         return cls(
-            torch.from_numpy(counts).to(device),
-            torch.from_numpy(sky).to(device),
-            torch.from_numpy(cube.days[list(dates)]).to(device),
-            torch.tensor([slot in slots for slot in range(len(BANDS))], device=device),
-            centre_of(cube.grid)[1],
+            counts=torch.from_numpy(counts).to(device),
+            sky=torch.from_numpy(sky).to(device),
+            days=torch.from_numpy(cube.days[list(time_indices)]).to(device),
+            has_band=torch.tensor([slot in filled for slot in range(len(slots))], device=device),
+            latitude=centre_of(cube.grid)[1],
+            bands=slots,
         )
 
-    def select(self, dates: Tensor) -> Self:
-        return replace(self, counts=self.counts[dates], sky=self.sky[dates], days=self.days[dates])
+    def select(self, times: Tensor) -> Self:
+        """Some of the images, by their positions or by a (time,) mask."""
+        return replace(self, counts=self.counts[times], sky=self.sky[times], days=self.days[times])
 
     def crop(self, window: Window) -> Self:
+        """A view of those rows and columns, which shares this stack's memory."""
         return replace(self, counts=self.counts[..., *window], sky=self.sky[..., *window])
 
     def screened(self) -> Self:
-        return replace(self, sky=screen(self.counts, self.has_band, self.sky, self.days))
+        """With missed cloud marked in `sky`, and no state left `UNKNOWN`."""
+        own = slice(len(SCREEN_BANDS))
+        sky = screen(self.counts[:, own], self.has_band[own], self.sky, self.days)
+        return replace(self, sky=sky)
 
     def series(self, day: int, *, without: int | None = None) -> Series:
         """The screened observations from which to estimate `day`, less the date at `without`."""
@@ -96,8 +132,14 @@ class Stack:
         usable = _usable(sky, self.days - day)
         counts = self.counts.permute(2, 3, 0, 1).clone(memory_format=torch.contiguous_format)
         _borrow_for_holes(counts, usable, (sky == Sky.CLOUD).any(-1))
-        latitude = torch.tensor([self.latitude], device=sky.device)
-        return Series(counts[None], usable[None], self.days[None], self.has_band[None], latitude)
+        return Series(
+            counts=counts[None],
+            usable=usable[None],
+            days=self.days[None],
+            has_band=self.has_band[None],
+            latitude=torch.tensor([self.latitude], device=sky.device),
+            bands=self.bands,
+        )
 
 
 def surroundings(window: Window, view: int, cube: Cube) -> tuple[Window, Window]:
@@ -108,7 +150,8 @@ def surroundings(window: Window, view: int, cube: Cube) -> tuple[Window, Window]
 
 def _usable(sky: Tensor, offset: Tensor) -> Tensor:
     """Snow-free ground, unless snow is what the day most likely shows."""
-    clear, snow = sky == Sky.CLEAR, sky == Sky.SNOW
+    clear = sky == Sky.CLEAR
+    snow = sky == Sky.SNOW
     if not snow.any():
         return clear
     far = torch.iinfo(torch.int16).max
@@ -116,8 +159,10 @@ def _usable(sky: Tensor, offset: Tensor) -> Tensor:
     def nearest(states: Tensor, side: Tensor) -> Tensor:
         return torch.where(states & side, offset.abs().to(torch.int16), far).amin(-1)
 
-    snow_before, snow_after = nearest(snow, offset <= 0), nearest(snow, offset > 0)
-    clear_before, clear_after = nearest(clear, offset <= 0), nearest(clear, offset > 0)
+    snow_before = nearest(snow, offset <= 0)
+    snow_after = nearest(snow, offset > 0)
+    clear_before = nearest(clear, offset <= 0)
+    clear_after = nearest(clear, offset > 0)
     enclosed = (snow_before < clear_before) & (snow_after < clear_after)
     lying = (snow_before < clear_before) & (snow_before <= SNOW_LASTS_DAYS) & (clear_after == far)
     return torch.where((enclosed | lying | ~clear.any(-1))[..., None], snow, clear)
@@ -134,6 +179,9 @@ def _borrow_for_holes(counts: Tensor, usable: Tensor, masked: Tensor) -> None:
             (columns + right).clamp(0, known.shape[1] - 1),
         )
         found = known[near]
-        hole, donor = (rows[found], columns[found]), (near[0][found], near[1][found])
-        counts[hole], usable[hole] = counts[donor], usable[donor]
-        rows, columns = rows[~found], columns[~found]
+        hole = rows[found], columns[found]
+        donor = near[0][found], near[1][found]
+        counts[hole] = counts[donor]
+        usable[hole] = usable[donor]
+        rows = rows[~found]
+        columns = columns[~found]
