@@ -2,12 +2,15 @@
 
 import time
 from collections.abc import Callable
+from datetime import date
 
 import numpy as np
 import torch
 
+from kgvsf.data.bands import BANDS
 from kgvsf.data.series import Pixels
 from kgvsf.data.weather import WEATHER_DAYS
+from kgvsf.days import day_number
 from kgvsf.models.blend import Estimator
 from kgvsf.models.networks.image_model import ImageModel, context_at
 from kgvsf.models.statistics.anchor import temporal_anchor
@@ -15,10 +18,16 @@ from kgvsf.models.store import load_model
 from kgvsf.screening.stack import Stack
 from tests.support import landscape
 
+SIDE = 512  # pixels
+DATES = 10
+DAY = day_number(date(2021, 5, 26))
+REPEATS = 3
+
 
 def best_seconds(work: Callable[[], object]) -> float:
+    """The quickest of a few runs."""
     times = []
-    for _ in range(3):
+    for _ in range(REPEATS):
         start = time.perf_counter()
         work()
         times.append(time.perf_counter() - start)
@@ -27,18 +36,18 @@ def best_seconds(work: Callable[[], object]) -> float:
 
 def main() -> None:
     model = load_model(ImageModel, None, torch.device("cpu")).network
-    fake = landscape.FakeSeries(landscape.dates("2021-04-01", 10, step=10), landscape.grid(512))
-    days, every = torch.arange(18_718, 18_818, 10), torch.ones(512, 512, dtype=torch.bool)
+    fake = landscape.FakeSeries(landscape.dates("2021-04-01", DATES, step=10), landscape.grid(SIDE))
+    every = torch.ones(SIDE, SIDE, dtype=torch.bool)
     stack = Stack(
-        torch.tensor(fake.counts.astype(np.int16)),
-        torch.zeros(10, 512, 512, dtype=torch.uint8),
-        days,
-        every[0, :6],
-        50,
+        counts=torch.tensor(fake.counts.astype(np.int16)),
+        sky=torch.zeros(DATES, SIDE, SIDE, dtype=torch.uint8),
+        days=torch.tensor([day_number(each) for each in fake.days]),
+        has_band=torch.ones(len(BANDS), dtype=torch.bool),
+        latitude=50,
     )
-    series = stack.series(18_773)
-    day = torch.tensor([18_773])
-    weather = torch.zeros(WEATHER_DAYS, 2)
+    series = stack.series(DAY)
+    day = torch.tensor([DAY])
+    weather = torch.zeros(WEATHER_DAYS, len(model.config.weather))
 
     def plain() -> None:
         pixels = Pixels.where(series, every)
@@ -47,17 +56,17 @@ def main() -> None:
             model.head.read(pixels, day, temporal_anchor(pixels, day)), context_at(context, pixels)
         )
 
-    half = every & (torch.arange(512) < 256)
+    half = every & (torch.arange(SIDE) < SIDE // 2)
     reference = best_seconds(plain)
     engine = {
-        "a wholly hidden chip": lambda: Estimator(model, series, 18_773)(
+        "a wholly hidden chip": lambda: Estimator(model, series, DAY)(
             Pixels.where(series, every), [weather]
         ),
-        "a half hidden chip": lambda: Estimator(model, series, 18_773).roughly(
+        "a half hidden chip": lambda: Estimator(model, series, DAY).roughly(
             Pixels.where(series, half), [weather]
         ),
     }
-    print(f"Plain eager float32: {512**2 / reference:,.0f} pixels a second")
+    print(f"Plain eager float32: {SIDE**2 / reference:,.0f} pixels a second")
     for name, work in engine.items():
         print(f"The engine on {name}: {reference / best_seconds(work):.1f} times that")
 

@@ -14,6 +14,7 @@ import torch
 
 from kgvsf.data.bands import Sky
 from kgvsf.data.weather import Weather
+from kgvsf.days import YEAR
 from kgvsf.models.networks import lewm, odds
 from kgvsf.models.networks.lewm import HISTORY, ROLLOUT, Lewm
 from kgvsf.models.store import load_model
@@ -23,19 +24,30 @@ from kgvsf.sources.imagery.netcdf_cube import NetcdfCube
 from kgvsf.sources.weather.as_of import WeatherAsOf
 from kgvsf.tasks.clear.chances import Forecaster
 from kgvsf.training.corpus import read_corpus
+from kgvsf.training.objectives.lewm import DAILY_RECORD_LENGTH, USABLE
 
 CPU = torch.device("cpu")
-USABLE = 0.8
+REVISIT_DAYS = 4  # a daily record is thinned to this
+TREES = 100
+VIEWS = 9  # of each cube
+CLEAN_SHARE = 0.9
+# The planted visual shift, on reflectance x 10000.
+SHIFT_GAIN = 1.2
+SHIFT_OFFSET = 100
+LEAST_VARIANCE = 1e-9
 
 
 @dataclass
 class Site:
+    """A cube as LeWM and the trees see it."""
+
     stack: Stack
     past: odds.Past
     weather: Weather
 
 
 def read_site(path: Path) -> Site:
+    """All dates of a whole cube, with its delivered mask."""
     with closing(NetcdfCube(path)) as cube:
         stack = Stack.read(cube, range(len(cube.days)), cube.whole, CPU)
         weather = cube.weather or Weather()
@@ -52,7 +64,9 @@ def windows(past: odds.Past) -> list[tuple[list[float], int]]:
     rows = []
     for end in range(HISTORY, len(past.days) - ROLLOUT + 1):
         ahead = slice(end, end + ROLLOUT)
-        angle = past.days[end] / 365.25 * 2 * np.pi + np.pi * (past.latitude < 0)
+        angle = past.days[end] / YEAR * 2 * np.pi
+        if past.latitude < 0:
+            angle += np.pi
         rain, low, high, pressure, _ = past.weather[ahead].T
         inputs = [
             *past.cloud[end - HISTORY : end],
@@ -64,9 +78,10 @@ def windows(past: odds.Past) -> list[tuple[list[float], int]]:
 
 
 def train_lightgbm(corpus: Path, leave_out: list[str]) -> lightgbm.Booster:
+    """The paper's tabular baseline, on the corpus without the sources in `leave_out`."""
     rows = []
     for site in (site for source in read_corpus(corpus, leave_out) for site in source.sites):
-        kept = slice(None, None, 4 if len(site.days) > 1000 else 1)
+        kept = slice(None, None, REVISIT_DAYS if len(site.days) > DAILY_RECORD_LENGTH else 1)
         days = site.days.numpy()[kept]
         past = odds.Past(
             days,
@@ -84,10 +99,11 @@ def train_lightgbm(corpus: Path, leave_out: list[str]) -> lightgbm.Booster:
         "learning_rate": 0.05,
         "verbose": -1,
     }
-    return lightgbm.train(settings, lightgbm.Dataset(inputs, first), 100)
+    return lightgbm.train(settings, lightgbm.Dataset(inputs, first), TREES)
 
 
 def likeliest_first(chances: np.ndarray) -> int:
+    """The pass most likely to be the first clear one; one past the end for none."""
     return int((np.r_[chances, 1] * np.r_[1, np.cumprod(1 - chances)]).argmax())
 
 
@@ -97,7 +113,8 @@ def first_clear(
     """The truth, then LeWM, LightGBM, persistence and the product. Weather is as later observed."""
     rows = []
     for end, (inputs, truth) in enumerate(windows(site.past), HISTORY):
-        as_of, days = int(site.past.days[end - 1]), site.past.days[end : end + ROLLOUT]
+        as_of = int(site.past.days[end - 1])
+        days = site.past.days[end : end + ROLLOUT]
         past = site.past.until(as_of)
         forecaster = Forecaster(trees, world, past, WeatherAsOf(site.weather, as_of, "file"))
         alone = (
@@ -122,16 +139,15 @@ def first_clear(
 def latent_checks(site: Site, world: Lewm) -> tuple[np.ndarray, torch.Tensor]:
     """Squared errors of the rollout and of persistence by step, and the latents."""
     latents = world.encode(
-        views_of(site.stack.counts, site.stack.sky <= Sky.UNKNOWN, world.config.image)[:9]
+        views_of(site.stack.counts, site.stack.sky <= Sky.UNKNOWN, world.config.image)[:VIEWS]
     )
-    days, span = site.past.days, world.config.weather_days
-    daily = site.weather.on(lewm.WEATHER, (days[1:, None] - np.arange(span)[::-1]).ravel())
-    steps = torch.tensor(
-        lewm.covariates(days, site.past.latitude, daily.reshape(len(days) - 1, span, -1), span)
-    )
+    days = site.past.days
+    daily = lewm.weather_windows(site.weather.on, days, world.config.weather_days)
+    steps = torch.tensor(lewm.covariates(days, site.past.latitude, daily))
     errors = []
     for end in range(HISTORY, len(days) - ROLLOUT + 1):
-        known, truth = latents[:, end - HISTORY : end], latents[:, end : end + ROLLOUT]
+        known = latents[:, end - HISTORY : end]
+        truth = latents[:, end : end + ROLLOUT]
         predicted = world.rollout(
             known, steps[end - HISTORY : end + ROLLOUT - 1].expand(len(known), -1, -1)
         )
@@ -142,15 +158,21 @@ def latent_checks(site: Site, world: Lewm) -> tuple[np.ndarray, torch.Tensor]:
 
 
 def auroc(normal: np.ndarray, odd: np.ndarray) -> float:
-    normal, odd = normal[np.isfinite(normal)], odd[np.isfinite(odd)]
+    """The chance that an odd score is above a normal one."""
+    normal = normal[np.isfinite(normal)]
+    odd = odd[np.isfinite(odd)]
     return float((np.sign(odd[:, None] - normal).mean() + 1) / 2)
 
 
 def planted_anomalies(site: Site, world: Lewm) -> list[float]:
-    rng, sky = np.random.default_rng(0), site.stack.screened().sky
-    shown = ((sky == Sky.CLEAR).float().mean((1, 2)) > 0.9).nonzero()[:, 0]
-    counts, clear, days = site.stack.counts[shown], sky[shown] == Sky.CLEAR, site.past.days[shown]
-    frames = views_of(counts, clear, world.config.image)[:9]
+    """How well surprise finds shuffled frames, shuffled weather and a visual shift, as AUROC."""
+    rng = np.random.default_rng(0)
+    sky = site.stack.screened().sky
+    shown = ((sky == Sky.CLEAR).float().mean((1, 2)) > CLEAN_SHARE).nonzero()[:, 0]
+    counts = site.stack.counts[shown]
+    clear = sky[shown] == Sky.CLEAR
+    days = site.past.days[shown]
+    frames = views_of(counts, clear, world.config.image)[:VIEWS]
 
     def errors(judged: torch.Tensor, weather: Weather = site.weather) -> np.ndarray:
         return latent_errors(world, frames, judged, days, site.past.latitude, weather)
@@ -159,7 +181,7 @@ def planted_anomalies(site: Site, world: Lewm) -> list[float]:
     mixed = Weather(
         site.weather.start, {name: values[order] for name, values in site.weather.columns.items()}
     )
-    brighter = views_of(counts * 1.2 + 100, clear, world.config.image)[:9]
+    brighter = views_of(counts * SHIFT_GAIN + SHIFT_OFFSET, clear, world.config.image)[:VIEWS]
     spoilt = errors(frames[:, rng.permutation(len(days))]), errors(frames, mixed), errors(brighter)
     scores = [auroc(errors(frames), other) for other in spoilt]
     return [scores[0], scores[1] if site.weather else np.nan, scores[2]]
@@ -171,7 +193,8 @@ def main() -> None:
     parser.add_argument("--corpus", type=Path, required=True)
     parser.add_argument("cubes", type=Path, nargs="+")
     options = parser.parse_args()
-    world, trees = (load_model(kind, options.model, CPU).network for kind in (Lewm, odds.Odds))
+    world = load_model(Lewm, options.model, CPU).network
+    trees = load_model(odds.Odds, options.model, CPU).network
     seen = [
         cube.stem
         for cube in options.cubes
@@ -189,9 +212,8 @@ def main() -> None:
     predicted, persistence = np.mean(errors, 0)
     print("Latent error over persistence's, steps 1 to 6:", (predicted / persistence).round(2))
     spread = torch.cat(latents).std(0)
-    shares = (
-        variances := torch.linalg.eigvalsh(torch.cat(latents).T.cov()).clamp_min(1e-9)
-    ) / variances.sum()
+    variances = torch.linalg.eigvalsh(torch.cat(latents).T.cov()).clamp_min(LEAST_VARIANCE)
+    shares = variances / variances.sum()
     print(f"Latent deviation: median {spread.median():.2f}, least {spread.min():.2f}")
     print(f"Effective rank {(-shares * shares.log()).sum().exp():.1f} of {len(shares)}")
     planted = np.nanmean([planted_anomalies(site, world) for site in sites], 0)

@@ -1,1 +1,1 @@
-"""Networks and estimators: tensors in, tensors out."""
+"""Networks and estimators, and the folders and repositories that hold their weights."""

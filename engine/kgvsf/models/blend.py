@@ -8,23 +8,26 @@ from torch import Tensor
 
 from kgvsf.batching import in_parallel
 from kgvsf.data.series import Pixels, Series
-from kgvsf.days import YEAR
+from kgvsf.days import YEAR, off_season
 from kgvsf.device import distinct, mixed_precision
 from kgvsf.models.networks.image_model import ImageModel, context_at
 from kgvsf.models.statistics.anchor import age_of, seasonal_anchor, temporal_anchor
 
 SAME_SEASON_DAYS = 40
+ROUGH_STEP = 2  # pixels between those that `Estimator.roughly` gives to the network
 
 
 @dataclass(frozen=True)
 class Blend:
+    """How the estimates of a day are mixed; shares are from 0 to 1."""
+
     network: float  # the network's share, against the temporal anchor
     seasonal: float  # the seasonal anchor's share, where a pixel has that season of another year
 
 
 @dataclass(frozen=True)
 class Estimates:
-    """Reflectances as (pixel, 6)."""
+    """Reflectances as (pixel, band)."""
 
     anchor: Tensor
     seasonal: Tensor
@@ -37,20 +40,24 @@ class Estimates:
         return Estimates(*(values[chosen] for values in vars(self).values()))
 
     def blended(self, blend: Blend) -> Tensor:
+        """The mixed (pixel, band) reflectance."""
         recent = torch.lerp(self.anchor, self.network, blend.network)
         return torch.lerp(recent, self.seasonal, blend.seasonal * self.has_season).clamp_min(0)
 
 
 class Estimator:
-    """Estimates one day from one series; the images are encoded once for all pixels and weathers."""
+    """Estimates one day from one series that holds just the model's bands.
+
+    The images are encoded once for all pixels and weathers.
+    """
 
     def __init__(self, model: ImageModel, series: Series, day: int) -> None:
-        self.model, self.series = model, series
+        self.model = model
+        self.series = series
         self.day = torch.tensor([day], device=series.days.device)
         self._views = model.look(series, self.day)
         apart = (series.days[0] - day).abs()
-        off_season = ((apart + YEAR / 2) % YEAR - YEAR / 2).abs()
-        self._same_season = (apart > YEAR / 2) & (off_season <= SAME_SEASON_DAYS)
+        self._same_season = (apart > YEAR / 2) & (off_season(apart) <= SAME_SEASON_DAYS)
 
     def __call__(self, pixels: Pixels, weathers: Sequence[Tensor]) -> Estimates:
         """`weathers` are the members of an ensemble; their spread adds to the expected error."""
@@ -67,29 +74,27 @@ class Estimator:
 
         That is enough for a date with a clear part, which goes on to correct every pixel.
         """
-        corner = Pixels(self.series, pixels.item, pixels.row // 2 * 2, pixels.column // 2 * 2)
-        width, has_corner = self.series.shape[1], corner.usable.any(1)
-        places = torch.where(
-            has_corner, corner.row * width + corner.column, pixels.row * width + pixels.column
-        )
+        row = pixels.row // ROUGH_STEP * ROUGH_STEP
+        column = pixels.column // ROUGH_STEP * ROUGH_STEP
+        has_corner = Pixels(self.series, pixels.item, row, column).usable.any(1)
+        width = self.series.shape[1]
+        places = torch.where(has_corner, row * width + column, pixels.row * width + pixels.column)
         places, of_pixel = distinct(places)
-        coarse = self(
-            Pixels(self.series, torch.zeros_like(places), places // width, places % width), weathers
-        )[of_pixel]
+        corners = Pixels(self.series, torch.zeros_like(places), places // width, places % width)
+        coarse = self(corners, weathers)[of_pixel]
 
         def own(batch: Pixels) -> tuple[Tensor, Tensor]:
             return temporal_anchor(batch, self.day), age_of(batch, self.day)
 
-        anchor, age = (
-            torch.cat(part) for part in zip(*in_parallel(own, pixels.batches()), strict=True)
-        )
+        anchors, ages = zip(*in_parallel(own, pixels.batches()), strict=True)
+        anchor = torch.cat(anchors)
         shift = anchor - coarse.anchor
         return replace(
             coarse,
             anchor=anchor,
             seasonal=coarse.seasonal + shift,
             network=coarse.network + shift,
-            age=age,
+            age=torch.cat(ages),
         )
 
     def _estimate(self, pixels: Pixels, contexts: list[Tensor]) -> Estimates:
@@ -103,5 +108,10 @@ class Estimator:
         has_season = (pixels.usable & self._same_season).any(1, keepdim=True)
         seasonal = seasonal_anchor(pixels, self.day) if has_season.any() else anchor
         return Estimates(
-            anchor, seasonal, network, error, has_season.float(), age_of(pixels, self.day)
+            anchor=anchor,
+            seasonal=seasonal,
+            network=network,
+            expected_error=error,
+            has_season=has_season.float(),
+            age=age_of(pixels, self.day),
         )

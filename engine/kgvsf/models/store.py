@@ -20,12 +20,15 @@ from kgvsf.models.hub import model_folder
 from kgvsf.models.networks.layers import Network
 
 MODEL_FORMAT = 1
+DIGEST_LENGTH = 16
 SHIPPED = Path(__file__).parent.parent / "weights"
 Kind = TypeVar("Kind", bound=Network)
 
 
 @dataclass(frozen=True)
 class StoredModel(Generic[Kind]):
+    """A loaded network, its card, and a digest of its weights for the provenance."""
+
     network: Kind
     card: dict[str, Any]
     digest: str
@@ -38,13 +41,17 @@ class StoredModel(Generic[Kind]):
 
 
 def model_files(network: Network, card: dict[str, Any]) -> dict[str, bytes]:
+    """The names and contents of its two files. The card gains the format, config and bands."""
     weights = save({name: value.cpu().contiguous() for name, value in network.state_dict().items()})
     card = card | {"format": MODEL_FORMAT, "config": asdict(network.config)}
+    if network.bands:  # beside the config, where a release that does not know the key ignores it
+        card["bands"] = network.bands
     text = json.dumps(card, indent=1) + "\n"
     return {f"{network.name}.safetensors": weights, f"{network.name}.json": text.encode()}
 
 
 def save_model(folder: Path, network: Network, card: dict[str, Any]) -> None:
+    """Write its two files into `folder`, each whole or not at all."""
     for name, content in model_files(network, card).items():
         with replacing(folder / name) as path:
             path.write_bytes(content)
@@ -74,6 +81,7 @@ def load_model(kind: type[Kind], folder: Path | None, device: torch.device) -> S
 def model_from_files(
     kind: type[Kind], files: dict[str, bytes], device: torch.device
 ) -> StoredModel[Kind]:
+    """From what `model_files` gave. The network is frozen, and shared between callers."""
     return _build(kind, files[f"{kind.name}.json"], files[f"{kind.name}.safetensors"], device)  # type: ignore[arg-type]
 
 
@@ -85,9 +93,10 @@ def _build(
     if card["format"] > MODEL_FORMAT:
         raise ValueError("a newer release wrote it, so upgrade the engine")
     settings = {name: tuple(v) if isinstance(v, list) else v for name, v in card["config"].items()}
-    network = kind(kind.config_type(**settings))
+    bands = tuple(card.get("bands", kind.bands))
+    network = kind.for_bands(kind.config_type(**settings), bands)
     network.load_state_dict(load(weights))
     if not all(parameter.isfinite().all() for parameter in network.parameters()):
         raise ValueError("its weights are damaged")
     network.to(device).eval().requires_grad_(False)
-    return StoredModel(network, card, hashlib.sha256(weights).hexdigest()[:16])
+    return StoredModel(network, card, hashlib.sha256(weights).hexdigest()[:DIGEST_LENGTH])

@@ -7,21 +7,27 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.func import functional_call
 
-FRAMES, BANDS, WIDTH = 3, 6, 32
+from kgvsf.data.bands import BANDS
+
+FRAMES = 3
+WIDTH = 32
+CRITICS = 2  # each sees the image at a coarser scale
+LEAK = 0.2
 MSE_WEIGHT = 5
 UNIT = 2000  # counts
 
 
 def _stage(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:
-    return nn.Sequential(nn.Conv2d(inputs, outputs, 3, stride, 1), nn.LeakyReLU(0.2))
+    return nn.Sequential(nn.Conv2d(inputs, outputs, 3, stride, 1), nn.LeakyReLU(LEAK))
 
 
 class Cgan(nn.Module):
-    """Images are (batch, frame, 6, y, x) counts, and `hidden` is (batch, frame, y, x)."""
+    """Images are (batch, frame, band, y, x) counts, and `hidden` is (batch, frame, y, x)."""
 
     def __init__(self) -> None:
         super().__init__()
-        image, condition = FRAMES * BANDS, FRAMES * (BANDS + 1)
+        image = FRAMES * len(BANDS)
+        condition = FRAMES * (len(BANDS) + 1)
         widths = [WIDTH, 2 * WIDTH, 2 * WIDTH]
         self.down = nn.ModuleList(
             [_stage(condition, WIDTH), *(_stage(a, b, 2) for a, b in pairwise(widths))]
@@ -34,7 +40,7 @@ class Cgan(nn.Module):
                 _stage(WIDTH, 2 * WIDTH, 2),
                 nn.Conv2d(2 * WIDTH, 1, 3, 1, 1),
             )
-            for _ in range(2)
+            for _ in range(CRITICS)
         )
 
     def forward(self, counts: Tensor, hidden: Tensor) -> Tensor:
@@ -52,7 +58,8 @@ class Cgan(nn.Module):
     def losses(self, counts: Tensor, hidden: Tensor, scored: Tensor) -> dict[str, Tensor]:
         """Hinge losses of both sides at two scales, on patches that touch a gap; and 5 x MSE on `scored`."""
         fake = torch.where(scored[:, :, None], self(counts, hidden), counts)
-        condition, gap = _condition(counts, hidden), scored.any(1, keepdim=True).float()
+        condition = _condition(counts, hidden)
+        gap = scored.any(1, keepdim=True).float()
         critic_loss = fooling = fake.new_zeros(())
         for scale, critic in enumerate(self.critics, 1):
             real_pair, fake_pair = (
@@ -62,13 +69,11 @@ class Cgan(nn.Module):
             verdict = critic(real_pair)
             weight = F.adaptive_max_pool2d(gap, verdict.shape[-2:])
             weight = weight / weight.sum().clamp_min(1) / len(self.critics)
-            critic_loss = (
-                critic_loss
-                + (weight * (F.relu(1 - verdict) + F.relu(1 + critic(fake_pair.detach())))).sum()
-            )
+            hinge = F.relu(1 - verdict) + F.relu(1 + critic(fake_pair.detach()))
+            critic_loss = critic_loss + (weight * hinge).sum()
             frozen = {name: value.detach() for name, value in critic.named_parameters()}
             fooling = fooling - (weight * functional_call(critic, frozen, fake_pair)).sum()
-        error = (((fake - counts) / UNIT) ** 2).sum() / (BANDS * scored.sum()).clamp_min(1)
+        error = (((fake - counts) / UNIT) ** 2).sum() / (len(BANDS) * scored.sum()).clamp_min(1)
         return {"critic": critic_loss, "fooling": fooling, "mse": MSE_WEIGHT * error}
 
 

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Self
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from kgvsf.batching import CPU_PIXELS, in_parallel
-from kgvsf.data.bands import REFLECTANCE_SCALE
+from kgvsf.data.bands import BANDS, REFLECTANCE_SCALE
 from kgvsf.data.series import Pixels, Series
 from kgvsf.data.weather import WEATHER_BEFORE, WEATHER_DAYS, Weather
 from kgvsf.models.networks.anchored_head import AnchoredHead
@@ -19,6 +20,8 @@ from kgvsf.models.statistics.anchor import NEVER
 
 CONTEXT_WIDTH = 16
 LATER_IMAGES = 2  # of the input series, when filling between observations
+GOOD_VIEW_SHARE = 0.3  # a date joins a view's series if it shows this much of what the best does
+ENCODED_PIXELS = 4 * CPU_PIXELS  # at once, on a processor
 
 
 @dataclass(frozen=True)
@@ -32,18 +35,35 @@ class Views:
 
 
 class ImageModel(Network):
-    name, config_type = "kgvsf", KgvsfConfig
+    """The network of cloud fill and future image; other tasks use its embeddings."""
+
+    name = "kgvsf"
+    config_type = KgvsfConfig
     config: KgvsfConfig
+    bands: tuple[str, ...] = BANDS
 
-    def __init__(self, config: KgvsfConfig) -> None:
+    def __init__(self, config: KgvsfConfig, bands: tuple[str, ...] = BANDS) -> None:
         super().__init__(config)
-        self.kgvsf = Kgvsf(config)
+        self.bands = bands
+        self.kgvsf = Kgvsf(config, len(bands))
         self.narrow = nn.Sequential(nn.Linear(2 * config.width, CONTEXT_WIDTH), nn.Tanh())
-        self.head = AnchoredHead(config.head_width, CONTEXT_WIDTH)
+        self.head = AnchoredHead(config.head_width, CONTEXT_WIDTH, len(bands))
 
-    def look(self, series: Series, day: Tensor, dates: Sequence[int] = ()) -> Views:
-        """Encode the images nearest to `day`, or those of `dates`. This part does not depend on weather."""
-        side, (height, width) = self.config.view, series.shape
+    @classmethod
+    def for_bands(cls, config: KgvsfConfig, bands: tuple[str, ...]) -> Self:
+        """It can take any further bands after `BANDS`."""
+        if bands[: len(BANDS)] != BANDS:
+            raise ValueError(f"its bands do not start with {' '.join(BANDS)}")
+        return cls(config, bands)
+
+    def look(self, series: Series, day: Tensor, times: Sequence[int] = ()) -> Views:
+        """Encode the images nearest to `day` (batch,), or those at the positions `times`.
+
+        This part does not depend on weather.
+        """
+        series = series.only(self.bands)
+        side = self.config.view
+        height, width = series.shape
         layout = (-(-height // side), -(-width // side))
 
         def cut(image: Tensor) -> Tensor:
@@ -53,16 +73,17 @@ class ImageModel(Network):
 
         item = torch.arange(len(day), device=day.device).repeat_interleave(layout[0] * layout[1])
         usable = cut(series.usable)
-        index = self._input_dates(usable.sum((1, 2)), (series.days - day[:, None])[item])
-        index = index.new_tensor(dates).expand(len(item), -1) if dates else index
+        if times:
+            index = item.new_tensor(times).expand(len(item), -1)
+        else:
+            index = self._input_dates(usable.sum((1, 2)), (series.days - day[:, None])[item])
         places = torch.arange(series.usable[..., 0].numel(), device=day.device)
         places = in_patches(cut(places.view(series.usable.shape[:3]))[..., None])
 
         def encode(views: slice) -> Tensor:
             rows = places[views] * series.days.shape[1] + index[views, :, None, None]
-            counts = (
-                series.counts.flatten(0, 3).index_select(0, rows.flatten()).view(*rows.shape, 6)
-            )
+            counts = series.counts.flatten(0, 3).index_select(0, rows.flatten())
+            counts = counts.view(*rows.shape, len(self.bands))
             shown = usable[views].gather(3, index[views, None, None].expand(-1, side, side, -1))
             return self.kgvsf.encode_images(
                 *patch_values(
@@ -73,7 +94,7 @@ class ImageModel(Network):
         if self.training or not day.is_cpu:
             tokens = encode(slice(None))
         else:
-            step = max(1, 4 * CPU_PIXELS // side**2)
+            step = max(1, ENCODED_PIXELS // side**2)
             tokens = torch.cat(
                 in_parallel(encode, [slice(at, at + step) for at in range(0, len(item), step)])
             )
@@ -84,9 +105,11 @@ class ImageModel(Network):
 
         `weather` is (batch, day, variable), starting `WEATHER_BEFORE` days before `day`.
         """
-        model, item = self.kgvsf, views.item
+        model = self.kgvsf
+        item = views.item
         target = day[item, None]
-        weather_states, start = model.weather_encoder(weather)[item], day[item] - WEATHER_BEFORE
+        weather_states = model.weather_encoder(weather)[item]
+        start = day[item] - WEATHER_BEFORE
         conditions = partial(
             model.conditions, weather_states, start, latitude=series.latitude[item]
         )
@@ -101,10 +124,12 @@ class ImageModel(Network):
 
         return self._stitch(self.narrow(torch.cat([forecast, hindsight], -1)), views)
 
-    def embed(self, series: Series, dates: Sequence[int], weather: Weather) -> Tensor:
-        """The frozen embeddings of one series' `dates`, as (1, date x width, y, x)."""
-        model, days = self.kgvsf, series.days[:, list(dates)]
-        views, start = self.look(series, days[:, -1], dates), days[:, 0] - WEATHER_BEFORE
+    def embed(self, series: Series, times: Sequence[int], weather: Weather) -> Tensor:
+        """The frozen embeddings of one series at the positions `times`: (1, time x width, y, x)."""
+        model = self.kgvsf
+        days = series.days[:, list(times)]
+        views = self.look(series, days[:, -1], times)
+        start = days[:, 0] - WEATHER_BEFORE
         daily = weather.table(self.config.weather, int(start), int(days[0, -1] - start) + 1)
         states = model.weather_encoder(torch.tensor(daily[None], device=days.device))
         embeddings = model.encode_series(
@@ -119,7 +144,7 @@ class ImageModel(Network):
 
     def _input_dates(self, usable_count: Tensor, offset: Tensor) -> Tensor:
         """Each view's input series in date order; with too few good dates, the nearest repeats."""
-        good = usable_count >= (0.3 * usable_count.amax(1, keepdim=True)).clamp_min(1)
+        good = usable_count >= (GOOD_VIEW_SHARE * usable_count.amax(1, keepdim=True)).clamp_min(1)
         later = good & (offset > 0)
         wanted = (good & ~later) | (later & (later.cumsum(1) <= LATER_IMAGES))
         # The first later image always joins, however many earlier ones are nearer.
@@ -131,13 +156,9 @@ class ImageModel(Network):
 
 
 def context_at(context: Tensor, pixels: Pixels) -> Tensor:
-    """Patch embeddings interpolated to pixels, so that patch borders leave no trace."""
-    corners = []
-    for position, size in ((pixels.row, context.shape[2]), (pixels.column, context.shape[3])):
-        place = ((position + 0.5) / PATCH - 0.5).clamp(0, size - 1)
-        low = place.long()
-        corners.append((low, (low + 1).clamp(max=size - 1), (place - low)[:, None]))
-    (top, bottom, down), (left, right, across) = corners
+    """Patch embeddings interpolated to (pixel, channel), so that patch borders leave no trace."""
+    top, bottom, down = _enclosing_patches(pixels.row, context.shape[2])
+    left, right, across = _enclosing_patches(pixels.column, context.shape[3])
     grid = context.float().permute(0, 2, 3, 1)
 
     def along(row: Tensor) -> Tensor:
@@ -146,6 +167,14 @@ def context_at(context: Tensor, pixels: Pixels) -> Tensor:
     return torch.lerp(along(top), along(bottom), down)
 
 
+def _enclosing_patches(position: Tensor, patches: int) -> tuple[Tensor, Tensor, Tensor]:
+    """Along one axis: the patch centre before each pixel, the one after, and the way between."""
+    place = ((position + 0.5) / PATCH - 0.5).clamp(0, patches - 1)
+    low = place.long()
+    return low, (low + 1).clamp(max=patches - 1), (place - low)[:, None]
+
+
 def weather_input(weather: Weather, config: KgvsfConfig, day: int, device: torch.device) -> Tensor:
+    """The (day, variable) weather that `ImageModel.context` takes for `day`; NaN is unknown."""
     table = weather.table(config.weather, day - WEATHER_BEFORE, WEATHER_DAYS)
     return torch.from_numpy(table).to(device)

@@ -6,17 +6,19 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from kgvsf.data.bands import BANDS
 from kgvsf.data.series import log_reflectance, season_features
 from kgvsf.days import YEAR
-from kgvsf.models.networks.layers import Block, mlp, transformer
+from kgvsf.models.networks.layers import INITIAL_SPREAD, Block, mlp, transformer
 from kgvsf.models.networks.weather_encoder import WeatherEncoder
 
-PATCH = 8
+PATCH = 8  # pixels across
+LEAD_SCALE = 4 / YEAR  # the forecaster counts its lead in quarters of a year
 
 
 @dataclass(frozen=True)
 class KgvsfConfig:
+    """The sizes of the network, as its card stores them."""
+
     view: int  # side, in pixels, of the image that the ViT sees at once
     width: int
     heads: int
@@ -32,15 +34,28 @@ class KgvsfConfig:
 
 PRESETS = {
     "paper": KgvsfConfig(
-        view=128, width=256, heads=8, mlp_width=1024, image_depth=4, sequence_depth=1,
-        weather_width=256, weather=("tmin_c", "tmax_c", "precip_mm", "wind_u", "wind_v"),
+        view=128,
+        width=256,
+        heads=8,
+        mlp_width=1024,
+        image_depth=4,
+        sequence_depth=1,
+        weather_width=256,
+        weather=("tmin_c", "tmax_c", "precip_mm", "wind_u", "wind_v"),
         head_width=256,
     ),
     "small": KgvsfConfig(
-        view=32, width=64, heads=4, mlp_width=128, image_depth=2, sequence_depth=1,
-        weather_width=24, weather=("tmean_c", "precip_mm"), head_width=128,
+        view=32,
+        width=64,
+        heads=4,
+        mlp_width=128,
+        image_depth=2,
+        sequence_depth=1,
+        weather_width=24,
+        weather=("tmean_c", "precip_mm"),
+        head_width=128,
     ),
-}  # fmt: skip
+}
 
 
 def in_patches(images: Tensor) -> Tensor:
@@ -50,13 +65,13 @@ def in_patches(images: Tensor) -> Tensor:
 
 
 def patch_values(reflectance: Tensor, usable: Tensor, has_band: Tensor) -> tuple[Tensor, Tensor]:
-    """The ViT's (batch, time, patch, 384) input and its validity, from pixels `in_patches`."""
+    """The ViT's (batch, time, patch, pixel x band) input and its validity, from pixels `in_patches`."""
     valid = usable[..., None] & has_band[:, None, None, None]
     return log_reflectance(reflectance).mul_(valid).flatten(3), valid.flatten(3)
 
 
 def to_patches(reflectance: Tensor, usable: Tensor, has_band: Tensor) -> tuple[Tensor, Tensor]:
-    """The same from (batch, y, x, time, 6) images."""
+    """The same from (batch, y, x, time, band) images."""
     return patch_values(in_patches(reflectance), in_patches(usable), has_band)
 
 
@@ -72,13 +87,16 @@ def uniform_mask(times: int, patches: int, ratio: float) -> Tensor:
 class Kgvsf(nn.Module):
     """The paper's encoders, forecaster and decoder."""
 
-    def __init__(self, config: KgvsfConfig) -> None:
+    def __init__(self, config: KgvsfConfig, band_count: int) -> None:
         super().__init__()
-        width, values = config.width, PATCH * PATCH * len(BANDS)
+        width = config.width
+        values = PATCH * PATCH * band_count
         self.weather_use = config.weather_use
         self.patch_embedding = nn.Linear(values, width)
-        self.validity_embedding = nn.Linear(len(BANDS), width)
-        self.position = nn.Parameter(0.02 * torch.randn((config.view // PATCH) ** 2, width))
+        self.validity_embedding = nn.Linear(band_count, width)
+        self.position = nn.Parameter(
+            INITIAL_SPREAD * torch.randn((config.view // PATCH) ** 2, width)
+        )
         self.vit = transformer(config.image_depth, width, config.heads, config.mlp_width)
         self.weather_encoder = WeatherEncoder(config.weather, config.weather_width, width)
         self.day_embedding = nn.Sequential(nn.Linear(3, width), nn.Tanh())
@@ -93,7 +111,7 @@ class Kgvsf(nn.Module):
 
     def encode_images(self, patches: Tensor, valid: Tensor, keep: Tensor | None = None) -> Tensor:
         """One ViT for every date: (batch, time, patch, width), zero where `keep` is false."""
-        share_valid = valid.unflatten(-1, (-1, len(BANDS))).float().mean(-2)
+        share_valid = valid.unflatten(-1, (PATCH * PATCH, -1)).float().mean(-2)
         tokens = (
             self.patch_embedding(patches) + self.validity_embedding(share_valid) + self.position
         )
@@ -113,7 +131,7 @@ class Kgvsf(nn.Module):
         index = (days - start[:, None]).clamp(max=weather.shape[1] - 1)
         rows = index.clamp_min(0)[..., None].expand(-1, -1, weather.shape[-1])
         is_used = self.weather_use == "all" or (self.weather_use == "past" and not ahead)
-        matched = weather.gather(1, rows) * (is_used & (index >= 0))[..., None]
+        matched = weather.gather(1, rows) * ((index >= 0) & is_used)[..., None]
         return matched + self.day_embedding(season_features(days, latitude[:, None]))
 
     def encode_series(
@@ -129,7 +147,7 @@ class Kgvsf(nn.Module):
 
     def forecast(self, embeddings: Tensor, conditions: Tensor, delta: Tensor) -> Tensor:
         """Carry (batch, time, patch, width) embeddings `delta` (batch, time) days ahead."""
-        step = conditions + self.delta_embedding(delta[..., None] * (4 / YEAR))
+        step = conditions + self.delta_embedding(delta[..., None] * LEAD_SCALE)
         return embeddings + self.forecaster(embeddings + step[:, :, None])
 
     def decode(self, embeddings: Tensor) -> Tensor:
@@ -145,4 +163,5 @@ def _scatter(tokens: Tensor, keep: Tensor) -> Tensor:
 
 
 def masked_mse(guess: Tensor, truth: Tensor, valid: Tensor) -> Tensor:
+    """Mean squared error where `valid`; 0 if that is nowhere."""
     return (F.mse_loss(guess, truth, reduction="none") * valid).sum() / valid.sum().clamp_min(1)

@@ -1,6 +1,7 @@
 """LeWM: a latent world model of what a satellite will see next (arXiv 2607.13651)."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,19 +9,34 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from kgvsf.data.bands import REFLECTANCE_SCALE
+from kgvsf.data.bands import BANDS, NIR, REFLECTANCE_SCALE
 from kgvsf.data.series import log_reflectance
 from kgvsf.days import YEAR
-from kgvsf.models.networks.layers import Attention, Network, mlp, transformer
+from kgvsf.models.networks.layers import INITIAL_SPREAD, Attention, Network, mlp, transformer
 from kgvsf.models.networks.weather_encoder import WEATHER_SCALES, with_presence
 
-HISTORY, ROLLOUT = 10, 6
+HISTORY = 10  # frames that the predictor looks back on
+ROLLOUT = 6  # frames that it predicts
 WEATHER = ("precip_mm", "pressure_hpa", "tmean_c", "tmin_c", "tmax_c")
-CHANNELS = 5  # blue, green, red, near infrared, cloud mask
+RAIN = WEATHER.index("precip_mm")
+FRAME_BANDS = BANDS[: NIR + 1]
+CHANNELS = len(FRAME_BANDS) + 1  # the last is the cloud mask
+ENCODER_CHANNELS = 3  # the paper's encoder takes colour images
+TIMING_FEATURES = 3
+COVARIATE_WIDTH = 10
+DROPOUT = 0.1
+# These bring the inputs near the unit range.
+LOG_REFLECTANCE_SHIFT = 0.5
+LOG_REFLECTANCE_GAIN = 2
+USUAL_LOG_GAP = 1.7
+MOST_SPREADS = 4
+SIGREG_REACH = 3  # how far out the characteristic functions are compared
 
 
 @dataclass(frozen=True)
 class LewmConfig:
+    """The sizes of the network, as its card stores them; `image` and `patch` are in pixels."""
+
     image: int
     patch: int
     width: int
@@ -34,46 +50,84 @@ class LewmConfig:
 
 
 PRESETS = {
-    "paper": LewmConfig(128, 16, 192, 12, 3, 6, 16, 64, 2048, weather_days=30),
+    "paper": LewmConfig(
+        image=128,
+        patch=16,
+        width=192,
+        encoder_depth=12,
+        encoder_heads=3,
+        predictor_depth=6,
+        predictor_heads=16,
+        head_width=64,
+        mlp_width=2048,
+        weather_days=30,
+    ),
     # The day of the pass says far more about its sky than the days before it.
-    "small": LewmConfig(32, 8, 48, 2, 3, 2, 4, 16, 128, weather_days=1),
+    "small": LewmConfig(
+        image=32,
+        patch=8,
+        width=48,
+        encoder_depth=2,
+        encoder_heads=3,
+        predictor_depth=2,
+        predictor_heads=4,
+        head_width=16,
+        mlp_width=128,
+        weather_days=1,
+    ),
 }
 
 
 def image_frames(counts: Tensor, clear: Tensor) -> Tensor:
-    """(..., 6, y, x) counts and a (..., y, x) mask as frames; cloudy pixels are zeroed."""
-    bands = (log_reflectance(counts[..., :4, :, :] / REFLECTANCE_SCALE) + 0.5) * 2
+    """(..., band, y, x) counts and a (..., y, x) mask as frames; cloudy pixels are zeroed."""
+    reflectance = counts[..., : len(FRAME_BANDS), :, :] / REFLECTANCE_SCALE
+    bands = (log_reflectance(reflectance) + LOG_REFLECTANCE_SHIFT) * LOG_REFLECTANCE_GAIN
     return torch.cat([bands * clear.unsqueeze(-3), ~clear.unsqueeze(-3)], -3)
 
 
 def mask_frames(cloud_share: Tensor, side: int) -> Tensor:
     """Frames with no bands, whose mask covers that share."""
-    cloud = (torch.arange(side * side, device=cloud_share.device) + 0.5) < cloud_share[
-        ..., None
-    ] * side**2
+    pixel_number = torch.arange(side * side, device=cloud_share.device) + 0.5
+    cloud = pixel_number < cloud_share[..., None] * side**2
     return F.pad(cloud.float().unflatten(-1, (1, side, side)), (0, 0, 0, 0, CHANNELS - 1, 0))
 
 
-def covariates(days: np.ndarray, latitude: float, daily: np.ndarray, span: int) -> np.ndarray:
+def weather_windows(
+    weather_on: Callable[[tuple[str, ...], np.ndarray], np.ndarray], days: np.ndarray, span: int
+) -> np.ndarray:
+    """The last `span` days of each step between `days`, as (step, day, variable).
+
+    `weather_on` gives (day, variable) for names and days, as `Weather.on` does.
+    """
+    windows = days[1:, None] - np.arange(span)[::-1]
+    return weather_on(WEATHER, windows.ravel()).reshape(len(windows), span, len(WEATHER))
+
+
+def covariates(days: np.ndarray, latitude: float, daily: np.ndarray) -> np.ndarray:
     """The paper's eight numbers for each step between `days`, NaN where unknown.
 
-    `daily` is the weather up to each step's end, (step, `span`, variable), in `WEATHER`'s order.
+    `daily` comes from `weather_windows`.
     """
+    span = daily.shape[1]
     gaps = np.diff(days)
     known = np.isfinite(daily) & (np.arange(span)[::-1] < np.maximum(gaps, 1)[:, None])[..., None]
-    sums, counts = np.where(known, daily, 0).sum(1), known.sum(1)
+    sums = np.where(known, daily, 0).sum(1)
+    counts = known.sum(1)
     values = np.where(counts > 0, sums / np.maximum(counts, 1), np.nan)
-    values[:, 0] *= counts[:, 0]  # rain adds up
+    values[:, RAIN] *= counts[:, RAIN]  # rain adds up
     centre, spread = np.transpose([WEATHER_SCALES[name] for name in WEATHER])
-    angle = days[1:] * (2 * math.pi / YEAR) + math.pi * (latitude < 0)
-    timing = np.stack([np.log1p(gaps) - 1.7, np.sin(angle), np.cos(angle)], 1)
-    return np.concatenate([timing, ((values - centre) / spread).clip(-4, 4)], 1).astype(np.float32)
+    angle = days[1:] * (2 * math.pi / YEAR)
+    if latitude < 0:
+        angle += math.pi
+    timing = np.stack([np.log1p(gaps) - USUAL_LOG_GAP, np.sin(angle), np.cos(angle)], 1)
+    scaled = ((values - centre) / spread).clip(-MOST_SPREADS, MOST_SPREADS)
+    return np.concatenate([timing, scaled], 1).astype(np.float32)
 
 
 def sigreg(latents: Tensor, directions: int = 1024, knots: int = 17) -> Tensor:
     """How far (batch, step, width) latents are from an isotropic Gaussian, by random projections."""
     axes = F.normalize(torch.randn(latents.shape[-1], directions, device=latents.device), dim=0)
-    t = torch.linspace(0, 3, knots, device=latents.device)
+    t = torch.linspace(0, SIGREG_REACH, knots, device=latents.device)
     gaussian = torch.exp(-(t**2) / 2)
     phases = (latents @ axes)[..., None] * t
     error = (phases.cos().mean(0) - gaussian) ** 2 + phases.sin().mean(0) ** 2
@@ -99,40 +153,47 @@ class _ConditionalBlock(nn.Module):
         self.attn = Attention(
             width, config.predictor_heads, causal=True, head_width=config.head_width
         )
-        self.mlp, self.dropout = mlp(width, config.mlp_width, width), nn.Dropout(0.1)
-        self.modulation = nn.Linear(width, 6 * width)
+        self.mlp = mlp(width, config.mlp_width, width)
+        self.dropout = nn.Dropout(DROPOUT)
+        self.modulation = nn.Linear(width, 2 * 3 * width)  # two layers, three numbers each
         nn.init.zeros_(self.modulation.weight)
         nn.init.zeros_(self.modulation.bias)
 
     def forward(self, tokens: Tensor, condition: Tensor) -> Tensor:
-        parts = self.modulation(F.silu(condition)).chunk(6, -1)
-        for layer, (shift, scale, gate) in ((self.attn, parts[:3]), (self.mlp, parts[3:])):
+        by_layer = self.modulation(F.silu(condition)).chunk(2, -1)
+        for layer, modulation in zip((self.attn, self.mlp), by_layer, strict=True):
+            shift, scale, gate = modulation.chunk(3, -1)
             normal = F.layer_norm(tokens, tokens.shape[-1:])
             tokens = tokens + gate * self.dropout(layer(normal * (1 + scale) + shift))
         return tokens
 
 
 class Lewm(Network):
-    name, config_type = "lewm", LewmConfig
+    """An encoder of frames, a predictor of their latents, and probes that read those."""
+
+    name = "lewm"
+    config_type = LewmConfig
+    bands = FRAME_BANDS
     config: LewmConfig
     probes: Tensor  # (step ahead, width + 1): the logit that a predicted frame is usable
 
     def __init__(self, config: LewmConfig) -> None:
         super().__init__(config)
-        width, patches = config.width, (config.image // config.patch) ** 2
-        self.adapter = nn.Conv2d(CHANNELS, 3, 1)
-        self.patch_embedding = nn.Linear(3 * config.patch**2, width)
-        self.class_token = nn.Parameter(0.02 * torch.randn(width))
-        self.position = nn.Parameter(0.02 * torch.randn(patches + 1, width))
+        width = config.width
+        patches = (config.image // config.patch) ** 2
+        self.adapter = nn.Conv2d(CHANNELS, ENCODER_CHANNELS, 1)
+        self.patch_embedding = nn.Linear(ENCODER_CHANNELS * config.patch**2, width)
+        self.class_token = nn.Parameter(INITIAL_SPREAD * torch.randn(width))
+        self.position = nn.Parameter(INITIAL_SPREAD * torch.randn(patches + 1, width))
         self.encoder = transformer(config.encoder_depth, width, config.encoder_heads, 4 * width)
         self.projector = _Projector(width, config.mlp_width)
         self.covariate_encoder = nn.Sequential(
-            nn.Linear(2 * (3 + len(WEATHER)), 10),
-            nn.Linear(10, 4 * width),
+            nn.Linear(2 * (TIMING_FEATURES + len(WEATHER)), COVARIATE_WIDTH),
+            nn.Linear(COVARIATE_WIDTH, 4 * width),
             nn.SiLU(),
             nn.Linear(4 * width, width),
         )
-        self.step_position = nn.Parameter(0.02 * torch.randn(HISTORY, width))
+        self.step_position = nn.Parameter(INITIAL_SPREAD * torch.randn(HISTORY, width))
         self.predictor = nn.ModuleList(
             _ConditionalBlock(config) for _ in range(config.predictor_depth)
         )
@@ -141,7 +202,7 @@ class Lewm(Network):
         self.register_buffer("probes", torch.zeros(ROLLOUT, width + 1))
 
     def encode(self, frames: Tensor) -> Tensor:
-        """(..., 5, y, x) frames as (..., width) latents."""
+        """(..., channel, y, x) frames as (..., width) latents."""
         pixels = F.linear(
             frames.flatten(0, -4).movedim(1, -1), self.adapter.weight.flatten(1), self.adapter.bias
         )
@@ -169,5 +230,5 @@ class Lewm(Network):
         return latents[:, known:]
 
     def usable_logits(self, predicted: Tensor) -> Tensor:
-        """Of (batch, step ahead, width) rollouts."""
+        """That each frame of (batch, step ahead, width) rollouts is usable: (batch, step ahead)."""
         return (F.pad(predicted, (0, 1), value=1) * self.probes[: predicted.shape[1]]).sum(-1)

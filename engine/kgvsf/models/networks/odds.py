@@ -10,16 +10,46 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from kgvsf.data.series import season_features
-from kgvsf.days import YEAR
+from kgvsf.data.series import SUN, season_features
+from kgvsf.days import off_season
 from kgvsf.models.networks.layers import Network
 from kgvsf.models.statistics.logistic import logit
 from kgvsf.models.statistics.trees import Trees
 
 WEATHER = ("precip_mm", "tmin_c", "tmax_c", "pressure_hpa", "cloud_cover")
-CLIMATOLOGY, COVER = 0, -1  # columns of the features
-FEATURES, WEATHER_FEATURES = 19, 7
+CLIMATOLOGY = 0  # columns of the features
+COVER = -1
+FEATURES = 19
+WEATHER_FEATURES = 7  # the last ones
 USUAL_CHANCE = 0.33
+ROUNDING = 1e-6  # of a share of the area
+
+# The weights were trained with all of the values below. A prior counts as so many passes.
+USUAL_PRIOR = 4
+SEASON_PRIOR = 5
+RECENT_PRIOR = 4
+LASTING_PRIOR = 5
+ORBIT_PRIOR = 20
+CLOUD_PRIOR = 3
+SEASON_DAYS = 50
+NARROW_SEASON_DAYS = 25
+RECENT_DAYS = 25
+LASTING_DAYS = 200
+LAST_PASS_DAYS = 3
+ORBIT_DAYS = 5
+OVERCAST_SHARE = 0.95
+USUAL_MIN_CLEAR = 0.8
+OFF_SEASON_WEIGHT = 0.02  # of a pass in the normal of the weather
+FEWEST_FOR_NORMAL = 4  # passes with known weather
+DRY_MM = 0.1
+USUAL_LOG_RAIN = 0.5
+USUAL_RANGE_C = 9
+TEMPERATURE_SPREAD_C = 4
+PRESSURE_SPREAD_HPA = 8
+COVER_GAIN = 3
+# With no record of cloud cover, its normal is guessed from the share of clear passes.
+NEVER_CLEAR_COVER = 0.85
+COVER_PER_CLEAR = 0.7
 
 
 @dataclass(frozen=True)
@@ -33,6 +63,7 @@ class Past:
     min_clear: float
 
     def until(self, day: int) -> "Past":
+        """The passes up to and on `day`."""
         kept = self.days <= day
         return Past(
             self.days[kept], self.cloud[kept], self.weather[kept], self.latitude, self.min_clear
@@ -40,76 +71,99 @@ class Past:
 
     @property
     def clear(self) -> np.ndarray:
-        return 1 - self.cloud >= self.min_clear - 1e-6
+        """Whether each pass showed at least `min_clear` of the area."""
+        return 1 - self.cloud >= self.min_clear - ROUNDING
 
 
 def features(past: Past, days: np.ndarray, weather: np.ndarray, blur_days: int = 0) -> np.ndarray:
-    """(pass, feature) for coming passes; the last few are NaN where weather is unknown."""
-    ahead, age = days[:, None] - past.days, past.days[-1] - past.days
-    apart = abs((ahead + YEAR / 2) % YEAR - YEAR / 2)
-    usual = (past.clear.sum() + 4 * USUAL_CHANCE) / (len(past.days) + 4)
+    """(pass, feature) for coming passes; the last few are NaN where weather is unknown.
 
-    def mean(values: np.ndarray, weight: np.ndarray, prior: float, count: float) -> np.ndarray:
-        weight = np.broadcast_to(weight, ahead.shape)
-        return (weight @ values + count * prior) / (weight.sum(1) + count)
-
-    def leaning(weight: np.ndarray, count: float) -> np.ndarray:
-        return logit(mean(past.clear, weight, usual, count)) - logit(usual)
-
-    def sun(when: np.ndarray) -> np.ndarray:
-        return season_features(torch.tensor(when + blur_days), torch.tensor(past.latitude))[
-            :, 2
-        ].numpy()
-
-    in_season, overcast = np.exp(-((apart / 50) ** 2)), past.cloud > 0.95
-    history = [
-        logit(usual) + leaning(in_season, 5),
-        logit(usual),
-        leaning(np.exp(-((apart / 25) ** 2)), 5),
-        leaning(np.exp(-age / 25), 4),
-        leaning(np.exp(-age / 200), 5),
-        leaning(ahead % 5 == 0, 20),  # the same orbit
-        mean(past.cloud, in_season, past.cloud.mean(), 3),
-        mean(overcast, in_season, overcast.mean(), 3),
-        (past.clear[-1] - usual) * np.exp(-ahead[:, -1] / 3),
-        sun(days),
-        sun(days) - sun(past.days).mean(),
-        past.min_clear - 0.8,
-    ]
-
-    def anomaly(then: np.ndarray, now: np.ndarray, otherwise: float = np.nan) -> np.ndarray:
-        known = np.isfinite(then)
-        return now - (
-            mean(np.nan_to_num(then), (in_season + 0.02) * known, 0, 0)
-            if known.sum() > 3
-            else otherwise
-        )
-
-    (_, low, high, pressure, cover), (rain, tmin, tmax, air, sky) = past.weather.T, weather.T
-    today = [
-        np.log1p(rain) - 0.5,
-        np.where(np.isnan(rain), np.nan, rain < 0.1) - 0.5,
-        (tmax - tmin - 9) / 4,
-        anomaly(high - low, tmax - tmin) / 4,
-        anomaly(high, tmax) / 4,
-        anomaly(pressure, air) / 8,
-        3 * anomaly(cover, sky, otherwise=0.85 - 0.7 * usual),
-    ]
+    `weather` is (pass, variable) on those `days`. Training shifts the sun by `blur_days`.
+    """
+    in_season = np.exp(-((off_season(days[:, None] - past.days) / SEASON_DAYS) ** 2))
+    usual = (past.clear.sum() + USUAL_PRIOR * USUAL_CHANCE) / (len(past.days) + USUAL_PRIOR)
+    history = _history_features(past, days, in_season, usual, blur_days)
+    today = _weather_features(past, weather, in_season, usual)
     return np.stack(np.broadcast_arrays(*history, *today), 1).astype(np.float32)
 
 
+def _mean(values: np.ndarray, weight: np.ndarray, prior: float, count: float) -> np.ndarray:
+    """Of past passes under (coming pass, past pass) weights, with `count` passes at `prior`."""
+    return (weight @ values + count * prior) / (weight.sum(1) + count)
+
+
+def _history_features(
+    past: Past, days: np.ndarray, in_season: np.ndarray, usual: float, blur_days: int
+) -> list[np.ndarray | float]:
+    ahead = days[:, None] - past.days
+    age = past.days[-1] - past.days
+    overcast = past.cloud > OVERCAST_SHARE
+
+    def leaning(weight: np.ndarray, count: float) -> np.ndarray:
+        weight = np.broadcast_to(weight, ahead.shape)
+        return logit(_mean(past.clear, weight, usual, count)) - logit(usual)
+
+    def sun(when: np.ndarray) -> np.ndarray:
+        seasons = season_features(torch.tensor(when + blur_days), torch.tensor(past.latitude))
+        return seasons[:, SUN].numpy()
+
+    return [
+        logit(usual) + leaning(in_season, SEASON_PRIOR),
+        logit(usual),
+        leaning(np.exp(-((off_season(ahead) / NARROW_SEASON_DAYS) ** 2)), SEASON_PRIOR),
+        leaning(np.exp(-age / RECENT_DAYS), RECENT_PRIOR),
+        leaning(np.exp(-age / LASTING_DAYS), LASTING_PRIOR),
+        leaning(ahead % ORBIT_DAYS == 0, ORBIT_PRIOR),
+        _mean(past.cloud, in_season, past.cloud.mean(), CLOUD_PRIOR),
+        _mean(overcast, in_season, overcast.mean(), CLOUD_PRIOR),
+        (past.clear[-1] - usual) * np.exp(-ahead[:, -1] / LAST_PASS_DAYS),
+        sun(days),
+        sun(days) - sun(past.days).mean(),
+        past.min_clear - USUAL_MIN_CLEAR,
+    ]
+
+
+def _weather_features(
+    past: Past, weather: np.ndarray, in_season: np.ndarray, usual: float
+) -> list[np.ndarray]:
+    def anomaly(then: np.ndarray, now: np.ndarray, otherwise: float = np.nan) -> np.ndarray:
+        known = np.isfinite(then)
+        if known.sum() < FEWEST_FOR_NORMAL:
+            return now - otherwise
+        return now - _mean(np.nan_to_num(then), (in_season + OFF_SEASON_WEIGHT) * known, 0, 0)
+
+    _, past_low, past_high, past_pressure, past_cover = past.weather.T
+    rain, low, high, pressure, cover = weather.T
+    guessed_cover = NEVER_CLEAR_COVER - COVER_PER_CLEAR * usual
+    return [
+        np.log1p(rain) - USUAL_LOG_RAIN,
+        np.where(np.isnan(rain), np.nan, rain < DRY_MM) - 0.5,
+        (high - low - USUAL_RANGE_C) / TEMPERATURE_SPREAD_C,
+        anomaly(past_high - past_low, high - low) / TEMPERATURE_SPREAD_C,
+        anomaly(past_high, high) / TEMPERATURE_SPREAD_C,
+        anomaly(past_pressure, pressure) / PRESSURE_SPREAD_HPA,
+        COVER_GAIN * anomaly(past_cover, cover, guessed_cover),
+    ]
+
+
 def without_weather(table: np.ndarray) -> np.ndarray:
+    """A (pass, feature) table as it would be with no weather known."""
     return np.where(np.arange(FEATURES) < FEATURES - WEATHER_FEATURES, table, np.float32(np.nan))
 
 
 @dataclass(frozen=True)
 class OddsConfig:
+    """The size of the boosted trees, as the card stores it."""
+
     trees: int = 250
     leaves: int = 6
 
 
 class Odds(Network):
-    name, config_type = "odds", OddsConfig
+    """The trees and the linear model, over a table of `features`."""
+
+    name = "odds"
+    config_type = OddsConfig
 
     def __init__(self, config: OddsConfig) -> None:
         super().__init__(config)
@@ -119,11 +173,11 @@ class Odds(Network):
         nn.init.zeros_(self.linear.weight)
 
     def linear_logit(self, table: Tensor) -> Tensor:
+        """The linear model's (pass,) logit of a clear pass."""
         has_weather = table[:, -WEATHER_FEATURES:].isfinite().any(1, keepdim=True)
-        return (
-            table[:, CLIMATOLOGY]
-            + self.linear(table.nan_to_num()).gather(1, has_weather.long())[:, 0]
-        )
+        correction = self.linear(table.nan_to_num()).gather(1, has_weather.long())[:, 0]
+        return table[:, CLIMATOLOGY] + correction
 
     def forward(self, table: Tensor) -> Tensor:
+        """The mean of both models' (pass,) logits of a clear pass."""
         return (self.linear_logit(table) + table[:, CLIMATOLOGY] + self.trees(table)) / 2

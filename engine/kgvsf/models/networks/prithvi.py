@@ -8,20 +8,28 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from kgvsf.models.networks.layers import Block, Network
+from kgvsf.data.bands import BANDS
+from kgvsf.models.networks.layers import POSITION_BASE, Block, Network
 
-SIDE, PATCH, PIXEL_METRES = 224, 16, 30
+SIDE = 224  # pixels across a sample
+PATCH = 16
+PIXEL_METRES = 30
 ACROSS = SIDE // PATCH
-# Mean and deviation of the six bands, in reflectance x 10000, for versions 1 and 2.
+# Mean and deviation of `BANDS`, in reflectance x 10000, for versions 1 and 2.
 STATISTICS = {
     1: ((775, 1081, 1229, 2497, 2204, 1611), (1282, 1270, 1399, 1368, 1292, 1155)),
     2: ((1087, 1342, 1433, 2734, 1958, 1363), (2248, 2179, 2178, 1850, 1242, 1049)),
 }
-HEADS = {192: 3, 768: 12, 1024: 16, 512: 16}
+HEADS = {192: 3, 768: 12, 1024: 16, 512: 16}  # by width
+CODE_SHARES = (6, 6, 4)  # how a position code's width is shared by column, row and frame
+INITIAL_SCALE = 0.1  # of the codes of date and place
+ROUNDING = 0.49  # a half rounds down: 20 m pixels stay as they are
 
 
 @dataclass(frozen=True)
 class PrithviConfig:
+    """The sizes of the network, as a checkpoint implies them and a card stores them."""
+
     width: int
     depth: int
     decoder_width: int
@@ -31,7 +39,7 @@ class PrithviConfig:
 
 
 def _waves(values: Tensor, width: int) -> Tensor:
-    rates = 10_000 ** -(torch.arange(width // 2, device=values.device) / (width // 2))
+    rates = POSITION_BASE ** -(torch.arange(width // 2, device=values.device) / (width // 2))
     phases = values[..., None] * rates
     return torch.cat([phases.sin(), phases.cos()], -1)
 
@@ -44,7 +52,9 @@ def _blocks(depth: int, width: int) -> nn.Sequential:
 
 
 def _scale(present: bool) -> nn.ParameterDict:
-    return nn.ParameterDict({"scale": nn.Parameter(torch.full((1,), 0.1))} if present else {})
+    return nn.ParameterDict(
+        {"scale": nn.Parameter(torch.full((1,), INITIAL_SCALE))} if present else {}
+    )
 
 
 def _placement(
@@ -55,16 +65,11 @@ def _placement(
     place_scale: nn.ParameterDict,
 ) -> Tensor:
     """(patch, width) codes of column, row and frame; and, if the model takes them, of date and place."""
-    axes = torch.meshgrid(
-        *(torch.arange(n, device=times.device) for n in (len(times), ACROSS, ACROSS)), indexing="ij"
-    )
-    code = torch.cat(
-        [
-            _waves(axis, width // 16 * share)
-            for axis, share in zip(axes[::-1], (6, 6, 4), strict=True)
-        ],
-        -1,
-    )
+    steps = (torch.arange(count, device=times.device) for count in (len(times), ACROSS, ACROSS))
+    frame, row, column = torch.meshgrid(*steps, indexing="ij")
+    unit = width // sum(CODE_SHARES)
+    axes = zip((column, row, frame), CODE_SHARES, strict=True)
+    code = torch.cat([_waves(axis, unit * share) for axis, share in axes], -1)
     if "scale" in time_scale:
         code = code + time_scale["scale"] * _waves(times, width // 2).flatten(1)[:, None, None]
         code = code + place_scale["scale"] * _waves(place, width // 2).flatten()
@@ -75,11 +80,12 @@ class _Encoder(nn.Module):
     def __init__(self, config: PrithviConfig) -> None:
         super().__init__()
         size = (1, PATCH, PATCH)
-        self.patch_embed = nn.ModuleDict({"proj": nn.Conv3d(6, config.width, size, size)})
+        self.patch_embed = nn.ModuleDict({"proj": nn.Conv3d(len(BANDS), config.width, size, size)})
         self.cls_token = nn.Parameter(torch.zeros(1, 1, config.width))
         self.temporal_embed_enc = _scale(config.coordinates)
         self.location_embed_enc = _scale(config.coordinates)
-        self.blocks, self.norm = _blocks(config.depth, config.width), nn.LayerNorm(config.width)
+        self.blocks = _blocks(config.depth, config.width)
+        self.norm = nn.LayerNorm(config.width)
 
     def forward(self, frames: Tensor, hidden: Tensor, times: Tensor, place: Tensor) -> Tensor:
         tokens = self.patch_embed["proj"](frames.transpose(0, 1)).flatten(1).T
@@ -99,7 +105,7 @@ class _Decoder(nn.Module):
         self.location_embed_dec = _scale(config.coordinates)
         self.decoder_blocks = _blocks(config.decoder_depth, width)
         self.decoder_norm = nn.LayerNorm(width)
-        self.decoder_pred = nn.Linear(width, PATCH * PATCH * 6)
+        self.decoder_pred = nn.Linear(width, PATCH * PATCH * len(BANDS))
 
     def forward(self, encoded: Tensor, hidden: Tensor, times: Tensor, place: Tensor) -> Tensor:
         known = self.decoder_embed(encoded)[0].float()
@@ -107,53 +113,51 @@ class _Decoder(nn.Module):
         tokens = tokens + _placement(
             tokens.shape[1], times, place, self.temporal_embed_dec, self.location_embed_dec
         )
-        return self.decoder_pred(
-            self.decoder_norm(self.decoder_blocks(torch.cat([known[:1], tokens])[None]))
-        )[0, 1:]
+        decoded = self.decoder_blocks(torch.cat([known[:1], tokens])[None])
+        return self.decoder_pred(self.decoder_norm(decoded))[0, 1:]
 
 
 class Prithvi(Network):
-    name, config_type = "prithvi", PrithviConfig
+    """The encoder and decoder of a published checkpoint, or of one that was tuned from it."""
+
+    name = "prithvi"
+    config_type = PrithviConfig
+    bands = BANDS
     config: PrithviConfig
 
     def __init__(self, config: PrithviConfig) -> None:
         super().__init__(config)
-        self.encoder, self.decoder = _Encoder(config), _Decoder(config)
+        self.encoder = _Encoder(config)
+        self.decoder = _Decoder(config)
 
     def forward(self, frames: Tensor, hidden: Tensor, times: Tensor, place: Tensor) -> Tensor:
-        """Rebuild one sample of normalised (frame, 6, 224, 224) images from its visible patches.
+        """Rebuild one sample of normalised (frame, band, 224, 224) images from its visible patches.
 
         `hidden` is (frame, 14, 14); `times` (frame, 2) years and days; `place` latitude, longitude.
         One at a time, because samples differ in how many patches they show.
         """
-        given = hidden.flatten(), times, place
-        patches = self.decoder(self.encoder(frames, *given), *given).view(
-            -1, ACROSS, ACROSS, PATCH, PATCH, 6
-        )
+        hidden = hidden.flatten()
+        patches = self.decoder(self.encoder(frames, hidden, times, place), hidden, times, place)
+        patches = patches.view(-1, ACROSS, ACROSS, PATCH, PATCH, len(BANDS))
         return patches.permute(0, 5, 1, 3, 2, 4).flatten(4).flatten(2, 3)
 
     def fill(
         self, counts: Tensor, cloudy: Tensor, times: Tensor, place: Tensor, factor: int
     ) -> Tensor:
-        """Rebuild (frame, 6, y, x) counts of 30/`factor` m, hiding patches that touch cloud."""
+        """Rebuild (frame, band, y, x) counts of 30/`factor` m, hiding patches that touch cloud."""
         height, width = cloudy.shape[-2:]
         mean, deviation = counts.new_tensor(STATISTICS[self.config.version])[:, :, None, None]
-        side, rows = SIDE * factor, []
+        side = SIDE * factor
+        rows = []
         for top in range(0, height, side):
             pieces = []
             for left in range(0, width, side):
-                down, across = (
-                    _mirrored(start, min(side, size - start), side, counts.device)
-                    for start, size in ((top, height), (left, width))
-                )
-                frames = F.avg_pool2d(counts[..., down[:, None], across], factor)
-                hidden = (
-                    F.max_pool2d(cloudy[..., down[:, None], across].float(), PATCH * factor) > 0
-                )
-                rebuilt = (
-                    self((frames - mean) / deviation, hidden, times, place).float() * deviation
-                    + mean
-                )
+                down = _mirrored(top, min(side, height - top), side, counts.device)[:, None]
+                across = _mirrored(left, min(side, width - left), side, counts.device)
+                frames = F.avg_pool2d(counts[..., down, across], factor)
+                hidden = F.max_pool2d(cloudy[..., down, across].float(), PATCH * factor) > 0
+                normalised = self((frames - mean) / deviation, hidden, times, place)
+                rebuilt = normalised.float() * deviation + mean
                 pieces.append(F.interpolate(rebuilt, scale_factor=factor, mode="bilinear"))
             rows.append(torch.cat(pieces, -1))
         return torch.cat(rows, -2)[..., :height, :width]
@@ -182,20 +186,19 @@ def from_checkpoint(state: dict[str, Tensor], version: int) -> Prithvi:
         return len({key.split(".")[2] for key in named if key.startswith(prefix)})
 
     decoder_width, width = named["decoder.decoder_embed.weight"].shape
-    coordinates = "encoder.temporal_embed_enc.scale" in named
-    model = Prithvi(
-        PrithviConfig(
-            width,
-            depth("encoder.blocks."),
-            decoder_width,
-            depth("decoder.decoder_blocks."),
-            version,
-            coordinates,
-        )
+    config = PrithviConfig(
+        width=width,
+        depth=depth("encoder.blocks."),
+        decoder_width=decoder_width,
+        decoder_depth=depth("decoder.decoder_blocks."),
+        version=version,
+        coordinates="encoder.temporal_embed_enc.scale" in named,
     )
+    model = Prithvi(config)
     model.load_state_dict(named)
     return model.eval().requires_grad_(False)
 
 
 def pixel_factor(pixel_metres: float) -> int:
-    return max(1, math.floor(PIXEL_METRES / pixel_metres + 0.49))
+    """How many pixels of that size, across, make one of Prithvi's."""
+    return max(1, math.floor(PIXEL_METRES / pixel_metres + ROUNDING))

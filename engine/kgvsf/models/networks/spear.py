@@ -8,25 +8,49 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from kgvsf.data.bands import BANDS
 from kgvsf.data.series import log_reflectance
-from kgvsf.models.networks.layers import Attention, Network, mlp
+from kgvsf.models.networks.layers import (
+    INITIAL_SPREAD,
+    MASKED_LOGIT,
+    POSITION_BASE,
+    Attention,
+    Network,
+    mlp,
+)
 
 STATE = 32
-WAVELENGTHS = (0.492, 0.560, 0.665, 0.865, 1.610, 2.190)  # micrometres
+WAVELENGTHS = (0.492, 0.560, 0.665, 0.865, 1.610, 2.190)  # of `BANDS`, in micrometres
+OCTAVES = 6  # of the code of a wavelength
 WEATHER = ("tmean_c", "precip_mm")
 CHANNELS = len(WAVELENGTHS) + len(WEATHER)
-FIRST_YEAR, YEARS = 2015, 40
+FIRST_YEAR = 2015
+YEARS = 40
+MONTHS = 12
+YEAR_KEPT_SHARE = 0.3  # of training samples; the others learn to do without their year
+PARTS = 3  # of a period, each with a mean context of its own
+# These bring the inputs near the unit range.
+WEATHER_CENTRE = (12, 2)
+WEATHER_SPREAD = (10, 3)
+REFLECTANCE_GAIN = 2
+WEATHER_TOKEN_SPREAD = 0.3  # at the start of training
+LEAST_WEIGHT = 1e-6
 
 
 @dataclass(frozen=True)
 class SpearConfig:
+    """The sizes of the network, as its card stores them; `horizons` counts months."""
+
     width: int
     depth: int
     heads: int
     horizons: int
 
 
-PRESETS = {"paper": SpearConfig(128, 4, 4, 46), "small": SpearConfig(48, 2, 4, 12)}
+PRESETS = {
+    "paper": SpearConfig(width=128, depth=4, heads=4, horizons=46),
+    "small": SpearConfig(width=48, depth=2, heads=4, horizons=12),
+}
 
 
 def month_of(days: np.ndarray) -> np.ndarray:
@@ -41,10 +65,11 @@ def monthly(values: Tensor, known: Tensor, month: Tensor, count: int) -> Tensor:
 
 
 def channels(reflectance: Tensor, weather: Tensor) -> Tensor:
-    """Monthly (pixel, month, 6) reflectance and (month, 2) weather as the encoder's input."""
-    scaled = (weather - weather.new_tensor([12, 2])) / weather.new_tensor([10, 3])
+    """Monthly (pixel, month, band) reflectance and (month, 2) weather as the encoder's input."""
+    scaled = (weather - weather.new_tensor(WEATHER_CENTRE)) / weather.new_tensor(WEATHER_SPREAD)
     return torch.cat(
-        [2 * log_reflectance(reflectance), scaled.expand(len(reflectance), -1, -1)], -1
+        [REFLECTANCE_GAIN * log_reflectance(reflectance), scaled.expand(len(reflectance), -1, -1)],
+        -1,
     )
 
 
@@ -55,22 +80,25 @@ class PixelEncoder(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        phases = torch.tensor(WAVELENGTHS).log()[:, None] * 2 ** torch.arange(6.0)
+        phases = torch.tensor(WAVELENGTHS).log()[:, None] * 2 ** torch.arange(float(OCTAVES))
         self.register_buffer("waves", torch.cat([phases.sin(), phases.cos()], 1))
-        self.band_identity = mlp(12, STATE, 2 * STATE)
-        self.weather_identity = nn.Parameter(0.3 * torch.randn(len(WEATHER), 2 * STATE))
-        self.class_token = nn.Parameter(0.02 * torch.randn(STATE))
+        self.band_identity = mlp(2 * OCTAVES, STATE, 2 * STATE)
+        self.weather_identity = nn.Parameter(
+            WEATHER_TOKEN_SPREAD * torch.randn(len(WEATHER), 2 * STATE)
+        )
+        self.class_token = nn.Parameter(INITIAL_SPREAD * torch.randn(STATE))
         self.mlp = mlp(STATE + CHANNELS, 2 * STATE, STATE)
         self.decoder = mlp(STATE, 2 * STATE, CHANNELS)  # for its own pretraining only
 
     def forward(self, values: Tensor) -> Tensor:
         """(..., channel) values, NaN where missing, as (..., 32) states."""
         known = values.isfinite()
-        gain, shift = torch.cat([self.band_identity(self.waves), self.weather_identity]).chunk(
-            2, -1
-        )
+        identities = torch.cat([self.band_identity(self.waves), self.weather_identity])
+        gain, shift = identities.chunk(2, -1)
         tokens = F.silu(torch.addcmul(shift, values.nan_to_num()[..., None], gain))
-        attention = (tokens @ self.class_token).masked_fill(~known, -1e4).softmax(-1) * known
+        attention = (tokens @ self.class_token).masked_fill(~known, MASKED_LOGIT).softmax(
+            -1
+        ) * known
         pooled = CHANNELS * (attention[..., None] * tokens).sum(-2)
         return F.layer_norm(self.mlp(torch.cat([pooled, known], -1)), (STATE,))
 
@@ -79,7 +107,7 @@ class _RotaryAttention(Attention):
     def place(self, vectors: Tensor) -> Tensor:
         """QK-norm, then rotary position embedding."""
         count, width = vectors.shape[-2:]
-        rates = 10_000 ** (-torch.arange(0, width, 2, device=vectors.device) / width)
+        rates = POSITION_BASE ** (-torch.arange(0, width, 2, device=vectors.device) / width)
         angle = torch.arange(count, device=vectors.device)[:, None] * rates
         first, second = F.rms_norm(vectors, (width,)).chunk(2, -1)
         return torch.cat(
@@ -94,9 +122,11 @@ class _RotaryAttention(Attention):
 class _Block(nn.Module):
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
-        self.norm1, self.norm2 = nn.LayerNorm(width), nn.LayerNorm(width)
+        self.norm1 = nn.LayerNorm(width)
+        self.norm2 = nn.LayerNorm(width)
         self.attn = _RotaryAttention(width, heads, causal=True)
-        self.expand, self.reduce = nn.Linear(width, 4 * width), nn.Linear(2 * width, width)
+        self.expand = nn.Linear(width, 4 * width)
+        self.reduce = nn.Linear(2 * width, width)
 
     def forward(self, tokens: Tensor) -> Tensor:
         tokens = tokens + self.attn(self.norm1(tokens))
@@ -105,7 +135,11 @@ class _Block(nn.Module):
 
 
 class SpearNext(Network):
-    name, config_type = "spear", SpearConfig
+    """Monthly pixel states, and a causal transformer that forecasts them."""
+
+    name = "spear"
+    config_type = SpearConfig
+    bands = BANDS
     config: SpearConfig
 
     def __init__(self, config: SpearConfig) -> None:
@@ -114,7 +148,7 @@ class SpearNext(Network):
         self.pixel_encoder = PixelEncoder()
         self.project = nn.Linear(STATE, width)
         # A year that training never showed keeps a zero embedding.
-        self.month_embedding = nn.Parameter(torch.zeros(12, width))
+        self.month_embedding = nn.Parameter(torch.zeros(MONTHS, width))
         self.year_embedding = nn.Parameter(torch.zeros(YEARS, width))
         self.blocks = nn.Sequential(
             *(_Block(width, config.heads) for _ in range(config.depth)), nn.LayerNorm(width)
@@ -123,9 +157,11 @@ class SpearNext(Network):
 
     def contexts(self, states: Tensor, seen: Tensor, months: Tensor, southern: Tensor) -> Tensor:
         """(pixel, month, width) from states; a month with no observation enters as its date alone."""
-        year = self.year_embedding[(months // 12 + 1970 - FIRST_YEAR).clamp(0, YEARS - 1)]
-        year = year * (torch.rand_like(year[..., :1, :1]) < 0.3) if self.training else year
-        calendar = self.month_embedding[(months + 6 * southern) % 12] + year
+        year = self.year_embedding[(months // MONTHS + 1970 - FIRST_YEAR).clamp(0, YEARS - 1)]
+        if self.training:
+            year = year * (torch.rand_like(year[..., :1, :1]) < YEAR_KEPT_SHARE)
+        northern_months = months + MONTHS // 2 * southern
+        calendar = self.month_embedding[northern_months % MONTHS] + year
         return self.blocks(self.project(states) * seen[..., None] + calendar)
 
     def forecast(self, contexts: Tensor) -> Tensor:
@@ -140,7 +176,10 @@ class SpearNext(Network):
         )
         count = contexts.shape[1]
         # A month that a third's border cuts counts on both sides.
-        thirds = [contexts[:, n * count // 3 : math.ceil((n + 1) * count / 3)] for n in range(3)]
+        thirds = [
+            contexts[:, n * count // PARTS : math.ceil((n + 1) * count / PARTS)]
+            for n in range(PARTS)
+        ]
         return torch.cat([third.mean(1) for third in thirds], 1)
 
 
@@ -155,11 +194,10 @@ def ahead(values: Tensor, horizons: int) -> Tensor:
 def horizon_loss(forecast: Tensor, states: Tensor, seen: Tensor) -> Tensor:
     """Equal parts of cosine distance and MSE, each horizon weighted by its inverse."""
     horizons = forecast.shape[2]
-    target, valid = ahead(states, horizons), ahead(seen, horizons) & (seen.cumsum(1) > 0)[..., None]
-    error = (
-        1 - F.cosine_similarity(forecast, target, -1) + (forecast - target).square().mean(-1)
-    ) / 2
+    target = ahead(states, horizons)
+    valid = ahead(seen, horizons) & (seen.cumsum(1) > 0)[..., None]
+    cosine_distance = 1 - F.cosine_similarity(forecast, target, -1)
+    error = (cosine_distance + (forecast - target).square().mean(-1)) / 2
     weight = valid.any(1).any(0) / torch.arange(1, horizons + 1, device=seen.device)
-    return (
-        weight * (error * valid).sum((0, 1)) / valid.sum((0, 1)).clamp_min(1)
-    ).sum() / weight.sum().clamp_min(1e-6)
+    weighted = weight * (error * valid).sum((0, 1)) / valid.sum((0, 1)).clamp_min(1)
+    return weighted.sum() / weight.sum().clamp_min(LEAST_WEIGHT)

@@ -17,6 +17,7 @@ WEATHER_SCALES = {
     "cloud_cover": (0.5, 0.3),
     "solar_mj_m2": (15.0, 8.0),
 }
+MOST_SPREADS = 6  # from the centre; wilder values are cut
 
 
 class WeatherEncoder(nn.Module):
@@ -37,9 +38,11 @@ class WeatherEncoder(nn.Module):
         self.decoder = nn.Linear(width, len(variables))
 
     def normalise(self, weather: Tensor) -> Tensor:
-        return ((weather - self.centre) / self.spread).clamp(-6, 6)
+        """(..., variable) weather in its own units, brought near the unit range."""
+        return ((weather - self.centre) / self.spread).clamp(-MOST_SPREADS, MOST_SPREADS)
 
     def forward(self, weather: Tensor, *extras: Tensor) -> Tensor:
+        """The state after each day, (batch, day, width). `extras` are further daily inputs."""
         inputs = torch.cat([with_presence(self.normalise(weather)), *extras], -1)
         with torch.autocast(inputs.device.type, enabled=False):  # many CPUs have no bfloat16 LSTM
             states, _ = self.lstm(inputs.float())

@@ -14,16 +14,29 @@ from kgvsf.sources.weather.as_of import WeatherAsOf
 # departure from that; cloud cover; and a constant.
 TERMS = ("history", "climatology", "weather", "lewm", "cloud_cover", "offset")
 SHIPPED = np.array([1.0, 0.0, 1.0, 0.15, 0.0, 0.0])
-PRIOR_PRECISION = np.array(
-    [150.0, 60.0, 40.0, 60.0, 10.0, 120.0]
-)  # neighbouring passes are not independent
-TRIAL_DAYS, TRIALS, FOLDS, FEWEST_PASSES = 30, 24, 4, 6
+# High, because neighbouring passes are not independent.
+PRIOR_PRECISION = np.array([150.0, 60.0, 40.0, 60.0, 10.0, 120.0])
+TRIAL_DAYS = 30
+TRIALS = 24
+FOLDS = 4
+FEWEST_PASSES = 6
 FORECAST_FADES_DAYS = 7.0
+LEWM_LEAST_TRUST = 0.5  # LeWM gets a day's weather only if it is trusted more than this
+COVERED_DAYS = 10  # of the year, beyond the span of the history
+UNSEEN_YEAR_PULL = 0.3  # toward the usual chance, if no season at all had been seen
+
+# The correlation between passes has a quick and a slow part.
+QUICK_SHARE = 0.75
+QUICK_DAYS = 0.6
+SLOW_DAYS = 20
+UNSEEN_YEAR_CORRELATION = 0.25
+JITTER = 1e-6
+FUTURES = 20_000
 
 
 @dataclass(frozen=True)
 class PassBacktest:
-    """Past passes, each foreseen from up to a month before with weights from other months."""
+    """Past passes, each forecast from up to a month before with weights from other months."""
 
     weights: np.ndarray
     clear: np.ndarray
@@ -31,38 +44,43 @@ class PassBacktest:
     climatology: np.ndarray
 
     def brier(self, chances: np.ndarray) -> float:
+        """The mean squared error of (pass,) chances."""
         return float(((chances - self.clear) ** 2).mean())
 
 
 class Forecaster:
+    """Chances for an area's coming passes, as a logistic blend of `TERMS`."""
+
     def __init__(
         self, trees: odds.Odds, world: lewm.Lewm, past: odds.Past, weather_as_of: WeatherAsOf
     ) -> None:
-        self._trees, self._world, self.past, self.weather_as_of = trees, world, past, weather_as_of
+        self._trees = trees
+        self._world = world
+        self.past = past
+        self.weather_as_of = weather_as_of
         self._device = world.probes.device
         self._latents = world.encode(lewm.mask_frames(self._tensor(past.cloud), world.config.image))
 
     def trust(self, lead: np.ndarray) -> np.ndarray:
         """A service's forecast fades with lead time; a user's own rows do not."""
-        fading = (
-            np.exp(-((lead / FORECAST_FADES_DAYS) ** 2))
-            if self.weather_as_of.origin == "service"
-            else 1
-        )
-        return (lead <= self.weather_as_of.lead) * fading
+        is_known = lead <= self.weather_as_of.lead
+        if self.weather_as_of.origin != "service":
+            return is_known.astype(int)
+        return is_known * np.exp(-((lead / FORECAST_FADES_DAYS) ** 2))
 
     def terms(self, as_of: int, days: np.ndarray) -> np.ndarray:
         """(pass, term) for passes on `days`, from what was known on `as_of`."""
-        past, trust = self.past.until(as_of), self.trust(days - as_of)
+        past = self.past.until(as_of)
+        trust = self.trust(days - as_of)
         weather = np.where(
             trust[:, None] > 0, self.weather_as_of.known.on(odds.WEATHER, days), np.nan
         )
         table = odds.features(past, days, weather)
-        informed, blind = (
-            self._trees(self._tensor(t)).cpu().numpy() for t in (table, odds.without_weather(table))
-        )
-        effect, world = trust * (informed - blind), np.zeros(len(days))
-        near = self.world_logits(past, days[: lewm.ROLLOUT], trust > 0.5)
+        informed = self._trees(self._tensor(table)).cpu().numpy()
+        blind = self._trees(self._tensor(odds.without_weather(table))).cpu().numpy()
+        effect = trust * (informed - blind)
+        world = np.zeros(len(days))
+        near = self.world_logits(past, days[: lewm.ROLLOUT], trust > LEWM_LEAST_TRUST)
         world[: len(near)] = near - (blind + effect)[: len(near)]
         cover = trust * np.nan_to_num(table[:, odds.COVER])
         return np.stack(
@@ -72,19 +90,22 @@ class Forecaster:
     def world_logits(
         self, past: odds.Past, days: np.ndarray, has_weather: np.ndarray
     ) -> np.ndarray:
+        """LeWM's (pass,) logits that up to `lewm.ROLLOUT` passes on `days` are clear."""
         recent = slice(max(0, len(past.days) - lewm.HISTORY), len(past.days))
-        dates, span = np.r_[past.days[recent], days], self._world.config.weather_days
-        daily = self.weather_as_of.known.on(
-            lewm.WEATHER, (dates[1:, None] - np.arange(span)[::-1]).ravel()
-        )
-        daily = daily.reshape(len(dates) - 1, span, -1)
+        episode = np.r_[past.days[recent], days]
+        span = self._world.config.weather_days
+        daily = lewm.weather_windows(self.weather_as_of.known.on, episode, span)
         daily[-len(days) :][~has_weather[: len(days)]] = np.nan
-        steps = self._tensor(lewm.covariates(dates, past.latitude, daily, span))
+        steps = self._tensor(lewm.covariates(episode, past.latitude, daily))
         predicted = self._world.rollout(self._latents[None, recent], steps[None])
         return self._world.usable_logits(predicted)[0].cpu().numpy()
 
     def backtest(self) -> PassBacktest:
-        days, rows, outcomes, folds = self.past.days, [np.empty((0, len(TERMS)))], [], []
+        """Fit the weights of `TERMS` to the last two years, drawn toward the shipped ones."""
+        days = self.past.days
+        rows = [np.empty((0, len(TERMS)))]
+        outcomes = []
+        folds = []
         for trial in range(1, TRIALS + 1):
             as_of = int(days[-1]) - trial * TRIAL_DAYS
             hidden = (days > as_of) & (days <= as_of + TRIAL_DAYS)
@@ -92,24 +113,28 @@ class Forecaster:
                 rows.append(self.terms(as_of, days[hidden]))
                 outcomes += self.past.clear[hidden].tolist()
                 folds += [trial % FOLDS] * hidden.sum()
-        terms, clear, fold = np.concatenate(rows), np.array(outcomes, float), np.array(folds)
+        terms = np.concatenate(rows)
+        clear = np.array(outcomes, float)
+        fold = np.array(folds)
         predicted = np.zeros(len(clear))
         for held_out in (fold == number for number in range(FOLDS)):
             weights = fit_logistic(terms[~held_out], clear[~held_out], SHIPPED, PRIOR_PRECISION)
             predicted[held_out] = sigmoid(terms[held_out] @ weights)
         weights = fit_logistic(terms, clear, SHIPPED, PRIOR_PRECISION)
-        return PassBacktest(weights, clear, predicted, sigmoid(terms[:, 0] + terms[:, 1]))
+        climatology = terms[:, TERMS.index("history")] + terms[:, TERMS.index("climatology")]
+        return PassBacktest(weights, clear, predicted, sigmoid(climatology))
 
     @property
     def unseen_year(self) -> float:
         """The share of a year's seasons that the history does not span."""
-        return max(0.0, 1 - float(np.ptp(self.past.days) + 10) / YEAR)
+        return max(0.0, 1 - float(np.ptp(self.past.days) + COVERED_DAYS) / YEAR)
 
     def chances(self, days: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """(pass,) chances that the passes on `days` are clear, under those weights of `TERMS`."""
         if not len(days):
             return np.empty(0)
         own = sigmoid(self.terms(self.weather_as_of.as_of, days) @ weights)
-        return own + 0.3 * self.unseen_year * (odds.USUAL_CHANCE - own)
+        return own + UNSEEN_YEAR_PULL * self.unseen_year * (odds.USUAL_CHANCE - own)
 
     def _tensor(self, values: np.ndarray) -> torch.Tensor:
         return torch.tensor(values, dtype=torch.float32, device=self._device)
@@ -122,9 +147,10 @@ def possible_futures(days: np.ndarray, chances: np.ndarray, unseen_year: float) 
     history the season itself is in doubt, which ties all passes together further.
     """
     apart = abs(days[:, None] - days)
-    correlation = 0.75 * np.exp(-apart / 0.6) + 0.25 * np.exp(-apart / 20)
-    correlation += 0.25 * unseen_year * (1 - correlation)
-    mixing = np.linalg.cholesky(correlation + 1e-6 * np.eye(len(days)))
-    draws = np.random.default_rng(0).standard_normal((20_000, len(days))) @ mixing.T
+    correlation = QUICK_SHARE * np.exp(-apart / QUICK_DAYS)
+    correlation += (1 - QUICK_SHARE) * np.exp(-apart / SLOW_DAYS)
+    correlation += UNSEEN_YEAR_CORRELATION * unseen_year * (1 - correlation)
+    mixing = np.linalg.cholesky(correlation + JITTER * np.eye(len(days)))
+    draws = np.random.default_rng(0).standard_normal((FUTURES, len(days))) @ mixing.T
     # By rank, so that each pass is clear in just its own share of futures.
     return (draws.argsort(0).argsort(0) + 1) / len(draws) <= chances

@@ -19,28 +19,41 @@ from kgvsf.training.samples import crop, patchwork
 
 # `paper`: 100 epochs of 430,273 windows.
 BUDGETS = {"paper": Budget(336_000, 128, 5e-5, 1e-3), "small": Budget(2000, 48, 2e-3, 1e-2)}
-SIGREG_WEIGHT = 0.09  # at a batch of 128; the statistic grows with the batch
+SIGREG_WEIGHT = 0.09
+SIGREG_BATCH = 128  # that weight is for this batch; the statistic grows with the batch
 DIRECTIONS = {"paper": 1024, "small": 64}
 USABLE = 0.8  # the clear share; the paper does not give its own
 PROBE_BATCHES = 100
+PROBE_PRECISION = 3  # of the prior on their weights
+
+COMPOSITE_WEIGHT = 1e-9  # among masks as seen; not zero, as a corpus may hold nothing else
+CLEAR_FRAME_SHARE = 0.9
+CLEAR_RUN_CHANCE = 0.7
+DAILY_RECORD_LENGTH = 1000  # a longer record is of a station, not a satellite
+REVISIT_DAYS = (2, 6)  # the last is left out
+BRIGHTNESS_SPREAD = 0.15  # of the logarithm of the gain of all bands
+COLOUR_SPREAD = 0.05  # and of each band's own
+DROPPED_WEATHER_SHARE = 0.1
+WEATHER_END_RANGE = (-1, 3)  # in lengths of an episode: a quarter have none, and half have all
+SEASON_SHIFT_DAYS = 20
 
 
 def build_objective(run: Run) -> Objective:
+    """Predict the next latent, with SIGReg against collapse; the probes are fitted at the end."""
     episodes = Episodes(run.sources, PRESETS[run.preset], run.device)
 
     def losses(model: Lewm, step: int, rng: np.random.Generator) -> dict[str, Tensor]:
         frames, steps = episodes.batch(run.batch, HISTORY + 1, rng)
         latents = model.encode(frames)
-        return {
-            "prediction": F.mse_loss(model.predict(latents[:, :-1], steps), latents[:, 1:]),
-            "sigreg": SIGREG_WEIGHT
-            * 128
-            / run.batch
-            * lewm.sigreg(latents, DIRECTIONS[run.preset]),
-        }
+        prediction = F.mse_loss(model.predict(latents[:, :-1], steps), latents[:, 1:])
+        weight = SIGREG_WEIGHT * SIGREG_BATCH / run.batch
+        sigreg = weight * lewm.sigreg(latents, DIRECTIONS[run.preset])
+        return {"prediction": prediction, "sigreg": sigreg}
 
     def finish(model: Lewm) -> dict[str, Any]:
-        rng, predicted, usable = np.random.default_rng(0), [], []
+        rng = np.random.default_rng(0)
+        predicted = []
+        usable = []
         for _ in range(min(PROBE_BATCHES, run.steps)):
             frames, steps = episodes.batch(run.batch, HISTORY + ROLLOUT, rng, as_seen=True)
             predicted.append(model.rollout(model.encode(frames[:, :HISTORY]), steps))
@@ -49,7 +62,7 @@ def build_objective(run: Run) -> Objective:
         truth = torch.cat(usable).cpu().numpy()
         for ahead in range(ROLLOUT):
             model.probes[ahead] = torch.tensor(
-                fit_logistic(inputs[:, ahead], truth[:, ahead], 0, 3)
+                fit_logistic(inputs[:, ahead], truth[:, ahead], 0, PROBE_PRECISION)
             )
         return {}
 
@@ -57,8 +70,11 @@ def build_objective(run: Run) -> Objective:
 
 
 class Episodes:
+    """Draws runs of consecutive frames from a corpus's sites."""
+
     def __init__(self, sources: Sequence[Source], config: LewmConfig, device: torch.device) -> None:
-        self.config, self.device = config, device
+        self.config = config
+        self.device = device
         self.sites, self.shares = weighted_sites(sources)
         self.shares *= [len(site.days) >= HISTORY + ROLLOUT for site in self.sites]
         if not self.shares.any():
@@ -72,53 +88,66 @@ class Episodes:
     def batch(
         self, size: int, length: int, rng: np.random.Generator, *, as_seen: bool = False
     ) -> tuple[Tensor, Tensor]:
-        """Frames (batch, length, 5, y, x) and the steps between them. `as_seen` gives masks only."""
-        # Composites say nothing of how often it is cloudy.
-        shares = self.shares * np.where(self._composite & as_seen, 1e-9, 1)
+        """Frames (batch, length, channel, y, x) and the steps between them. `as_seen` gives masks only."""
+        shares = self.shares
+        if as_seen:  # composites say nothing of how often it is cloudy
+            shares = shares * np.where(self._composite, COMPOSITE_WEIGHT, 1)
         chosen = rng.choice(len(self.sites), size, p=shares / shares.sum())
         frames, steps = zip(
             *(self._episode(self.sites[i], length, rng, as_seen) for i in chosen), strict=True
         )
-        return torch.stack(frames).to(self.device), torch.tensor(
-            np.array(steps), device=self.device
-        )
+        covariates = torch.tensor(np.array(steps), device=self.device)
+        return torch.stack(frames).to(self.device), covariates
 
     def _episode(
         self, site: Site, length: int, rng: np.random.Generator, masks_only: bool
     ) -> tuple[Tensor, np.ndarray]:
-        side, dates = self.config.image, np.arange(len(site.days))
-        with_bands = bool(site.has_band[BLUE]) and not masks_only
-        if with_bands:
-            if site.is_points:
-                patch = self.config.patch
-                counts, clear = (
-                    a.repeat(patch, 0).repeat(patch, 1) for a in patchwork(site, side // patch, rng)
-                )
-            else:
-                counts, clear = crop(site, side, rng, turn=True, mirror=True)
-            shown = np.flatnonzero(clear.mean((0, 1)) > 0.9)
-            # Runs of clear frames teach how the ground moves on, which anomalies are judged by.
-            dates = shown if len(shown) >= length and rng.random() < 0.7 else dates
-        elif len(dates) > 1000:  # a daily record, thinned to a satellite's rhythm
-            dates = dates[:: rng.integers(2, 6)]
-        dates = dates[(start := rng.integers(len(dates) - length + 1)) : start + length]
-        if with_bands:
-            gain = np.exp(rng.normal(0, 0.15) + rng.normal(0, 0.05, 6)).astype(np.float32)
-            images = torch.from_numpy(counts[:, :, dates] * gain).permute(2, 3, 0, 1)
-            frames = lewm.image_frames(
-                images, torch.from_numpy(clear[:, :, dates]).permute(2, 0, 1)
-            )
+        if site.has_band[BLUE] and not masks_only:
+            frames, times = self._image_frames(site, length, rng)
         else:
-            frames = lewm.mask_frames(site.measured[dates], side)
+            times = np.arange(len(site.days))
+            if len(times) > DAILY_RECORD_LENGTH:  # thinned to a satellite's rhythm
+                times = times[:: rng.integers(*REVISIT_DAYS)]
+            times = _run_of(times, length, rng)
+            frames = lewm.mask_frames(site.measured[times], self.config.image)
+        return frames, self._steps(site, site.days.numpy()[times], rng)
 
-        days, span = site.days.numpy()[dates], self.config.weather_days
-        daily = site.weather_on((days[1:, None] - np.arange(span)[::-1]).ravel(), lewm.WEATHER)
-        daily[:, rng.random(daily.shape[1]) < 0.1] = np.nan
-        daily = daily.reshape(length - 1, span, -1)
-        daily[max(0, int(rng.uniform(-1, 3) * length)) :] = (
-            np.nan
-        )  # the forecast ends, or there is none
-        # Shifted by weeks, the season tells nothing of single days.
-        return frames, lewm.covariates(
-            days + rng.integers(-20, 21), float(site.latitude), daily, span
+    def _image_frames(
+        self, site: Site, length: int, rng: np.random.Generator
+    ) -> tuple[Tensor, np.ndarray]:
+        """The frames, and their positions in the site's series."""
+        side = self.config.image
+        patch = self.config.patch
+        if site.is_points:
+            parts = patchwork(site, side // patch, rng)
+            counts, clear = (part.repeat(patch, 0).repeat(patch, 1) for part in parts)
+        else:
+            counts, clear = crop(site, side, rng, turn=True, mirror=True)
+        times = np.arange(len(site.days))
+        shown = np.flatnonzero(clear.mean((0, 1)) > CLEAR_FRAME_SHARE)
+        # Runs of clear frames teach how the ground moves on, which anomalies are judged by.
+        if len(shown) >= length and rng.random() < CLEAR_RUN_CHANCE:
+            times = shown
+        times = _run_of(times, length, rng)
+        log_gain = rng.normal(0, BRIGHTNESS_SPREAD) + rng.normal(0, COLOUR_SPREAD, counts.shape[-1])
+        images = torch.from_numpy(counts[:, :, times] * np.exp(log_gain).astype(np.float32))
+        masks = torch.from_numpy(clear[:, :, times])
+        return lewm.image_frames(images.permute(2, 3, 0, 1), masks.permute(2, 0, 1)), times
+
+    def _steps(self, site: Site, days: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        daily = lewm.weather_windows(
+            lambda names, days: site.weather_on(days=days, names=names),
+            days,
+            self.config.weather_days,
         )
+        daily[..., rng.random(daily.shape[-1]) < DROPPED_WEATHER_SHARE] = np.nan
+        forecast_end = max(0, int(rng.uniform(*WEATHER_END_RANGE) * len(days)))
+        daily[forecast_end:] = np.nan
+        # Shifted by weeks, the season tells nothing of single days.
+        shift = rng.integers(-SEASON_SHIFT_DAYS, SEASON_SHIFT_DAYS + 1)
+        return lewm.covariates(days + shift, float(site.latitude), daily)
+
+
+def _run_of(times: np.ndarray, length: int, rng: np.random.Generator) -> np.ndarray:
+    start = rng.integers(len(times) - length + 1)
+    return times[start : start + length]
