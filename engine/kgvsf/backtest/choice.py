@@ -8,16 +8,19 @@ from numpy.typing import NDArray
 MIN_TRIALS = 3
 COVERAGE = 0.9
 PRIOR_TRIALS = 4  # the shipped calibration counts as this many trials
+LEAST_FACTOR = 0.1
+LEAST_ERROR = 1e-9
+QUANTILES = np.linspace(0.005, 0.995, 100)  # that stand for one trial
 
 
 def best(errors: NDArray[np.floating], penalty: NDArray[np.floating]) -> int:
     """The candidate with the least error over (trial, candidate).
 
-    `reluctance` is what a candidate must gain, summed over trials, as a share of one trial's error.
+    `penalty` is what a candidate must gain, summed over trials, as a share of one trial's error.
     """
     if len(errors) < MIN_TRIALS:
         return int(penalty.argmin())
-    return int((errors.sum(0) / max(errors.mean(), 1e-9) + penalty).argmin())
+    return int((errors.sum(0) / max(errors.mean(), LEAST_ERROR) + penalty).argmin())
 
 
 def best_without_each(errors: NDArray[np.floating], penalty: NDArray[np.floating]) -> list[int]:
@@ -41,12 +44,12 @@ def coverage_without_each(ratios: Sequence[NDArray[np.floating]], shipped: float
 
 def _thinned(ratios: Sequence[NDArray[np.floating]]) -> np.ndarray:
     """(trial, quantile), so that every trial weighs the same whatever its size."""
-    levels = np.linspace(0.005, 0.995, 100)
-    return np.array([np.quantile(np.sort(ratio), levels) for ratio in ratios])
+    return np.array([np.quantile(np.sort(ratio), QUANTILES) for ratio in ratios])
 
 
 def _factor(thinned: np.ndarray, shipped: float) -> float:
     if len(thinned) < MIN_TRIALS:
         return shipped
     trust = len(thinned) / (len(thinned) + PRIOR_TRIALS)
-    return float(max(np.quantile(thinned, COVERAGE), 0.1) ** trust * shipped ** (1 - trust))
+    measured = max(np.quantile(thinned, COVERAGE), LEAST_FACTOR)
+    return float(measured**trust * shipped ** (1 - trust))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -20,11 +21,19 @@ from kgvsf.models.statistics.anchor import baseline
 from kgvsf.models.statistics.same_day import Target, fit_same_day
 from kgvsf.progress import Progress
 
-SCORED_PIXELS, JOINING_PIXELS = 1500, 2500
+SCORED_PIXELS = 1500
+SAME_DAY_PIXELS = 2500  # that a trial's same-day regression learns from
 PARTLY_HIDDEN_TRIALS = 4
 SHIPPED_BLEND = Blend(network=0.9, seasonal=0.3)
+SHARES = [step / 10 for step in range(11)]  # that a blend may give
+# What moving the network's and the seasonal share from the shipped ones costs, per square.
+SHARE_PENALTIES = (1.0, 0.3)
 # From expected error to the half-width of the 90% interval. A Laplace error would need 2.3.
-SHIPPED_FACTOR, SHIPPED_JOINED_FACTOR = 2.3, 2.7
+SHIPPED_FACTOR = 2.3
+SHIPPED_JOINED_FACTOR = 2.7  # with the same-day regression
+CLOUD_PIXELS = 64  # across a made-up cloud
+LEAST_HIDDEN_SHARE = 0.15
+MOST_HIDDEN_SHARE = 0.97
 
 
 @dataclass(frozen=True)
@@ -39,11 +48,20 @@ class Score:
     coverage: float
 
 
+class Scored(NamedTuple):
+    """A hidden date's score, and each value's real error over its expected one."""
+
+    score: Score
+    ratios: np.ndarray
+
+
 @dataclass(frozen=True)
 class Backtest:
+    """What the hidden dates chose, and how well that did on them."""
+
     blend: Blend
-    factor: float
-    joined_factor: float
+    factor: float  # from expected error to the half-width of the 90% interval
+    joined_factor: float  # the same after the same-day regression
     whole: list[Score]
     partly: list[Score]  # with part of the date left visible
 
@@ -83,7 +101,7 @@ def backtest_images(
     blends, penalty = _candidates(method)
     errors = np.array([_errors(outcome, blends) for outcome in outcomes]).reshape(-1, len(blends))
     chosen = [blends[index] for index in choice.best_without_each(errors, penalty)]
-    whole = [_score(o, blend) for o, blend in zip(outcomes, chosen, strict=True)]
+    whole = [_score(outcome, blend) for outcome, blend in zip(outcomes, chosen, strict=True)]
     joined = in_parallel(
         lambda at: _score_joined(outcomes[at], chosen[at], hidden_share or 0),
         range(len(outcomes))[:dense],
@@ -91,32 +109,38 @@ def backtest_images(
     partly = [scored for scored in joined if scored]
     progress.show("Backtest", 2, 2)
     return Backtest(
-        blends[choice.best(errors, penalty)],
-        choice.interval_factor([ratios for _, ratios in whole], SHIPPED_FACTOR),
-        choice.interval_factor([ratios for _, ratios in partly], SHIPPED_JOINED_FACTOR),
-        with_coverage(whole, SHIPPED_FACTOR),
-        with_coverage(partly, SHIPPED_JOINED_FACTOR),
+        blend=blends[choice.best(errors, penalty)],
+        factor=choice.interval_factor([each.ratios for each in whole], SHIPPED_FACTOR),
+        joined_factor=choice.interval_factor(
+            [each.ratios for each in partly], SHIPPED_JOINED_FACTOR
+        ),
+        whole=with_coverage(whole, SHIPPED_FACTOR),
+        partly=with_coverage(partly, SHIPPED_JOINED_FACTOR),
     )
 
 
 def _predict(model: ImageModel, trial: Trial, *, dense: bool) -> _Outcome:
-    pixels = Pixels.where(trial.series, trial.series.usable[0].any(-1) if dense else trial.scored)
-    pixels = pixels if dense else pixels.sample(SCORED_PIXELS)
+    """`dense` estimates every pixel, as the same-day regression needs; else a sample."""
     estimator = Estimator(model, trial.series, trial.day)
     members = trial.weather_as_of.members(trial.day)
     weathers = [weather_input(w, model.config, trial.day, trial.truth.device) for w in members]
-    truth, estimate = pixels.pick(trial.truth[None]), estimator.roughly if dense else estimator
-    return _Outcome(
-        trial, pixels, estimate(pixels, weathers), truth, baseline(pixels, estimator.day)
-    )
+    if dense:
+        pixels = Pixels.where(trial.series, trial.series.usable[0].any(-1))
+        estimates = estimator.roughly(pixels, weathers)
+    else:
+        pixels = Pixels.where(trial.series, trial.scored).sample(SCORED_PIXELS)
+        estimates = estimator(pixels, weathers)
+    truth = pixels.pick(trial.truth[None])
+    return _Outcome(trial, pixels, estimates, truth, baseline(pixels, estimator.day))
 
 
 def _candidates(method: str) -> tuple[list[Blend], np.ndarray]:
-    shares = [step / 10 for step in range(11)]
-    networks = {"auto": shares, "anchor": [0.0], "network": [1.0]}[method]
-    blends = [Blend(*pair) for pair in product(networks, [0.0] if method == "network" else shares)]
-    away = np.array([[b.network, b.seasonal] for b in blends]) - [*vars(SHIPPED_BLEND).values()]
-    return blends, away**2 @ [1.0, 0.3]
+    """The blends that `method` allows, and the penalty of each."""
+    network_shares = {"auto": SHARES, "anchor": [0.0], "network": [1.0]}[method]
+    seasonal_shares = [0.0] if method == "network" else SHARES
+    pairs = list(product(network_shares, seasonal_shares))
+    away = np.array(pairs) - [SHIPPED_BLEND.network, SHIPPED_BLEND.seasonal]
+    return [Blend(*pair) for pair in pairs], away**2 @ SHARE_PENALTIES
 
 
 def _scored(outcome: _Outcome) -> Tensor:
@@ -127,59 +151,72 @@ def _scored(outcome: _Outcome) -> Tensor:
 def _errors(outcome: _Outcome, blends: list[Blend]) -> list[float]:
     rows = _scored(outcome)
     estimates = outcome.estimates[rows]
-    has_season = bool(estimates.has_season.any())  # if not, many blends are one and the same
+    if not estimates.has_season.any():  # many blends are then one and the same
+        blends = [replace(blend, seasonal=0.0) for blend in blends]
 
     @cache
     def error(blend: Blend) -> float:
         return outcome.misses(estimates.blended(blend), rows).mean().item()
 
-    return [error(Blend(blend.network, blend.seasonal * has_season)) for blend in blends]
+    return [error(blend) for blend in blends]
 
 
-def _score(outcome: _Outcome, blend: Blend) -> tuple[Score, np.ndarray]:
+def _score(outcome: _Outcome, blend: Blend) -> Scored:
     rows = _scored(outcome)
     estimates = outcome.estimates[rows]
     return _compared(outcome, blend, rows, estimates.blended(blend), estimates.expected_error)
 
 
-def _score_joined(
-    outcome: _Outcome, blend: Blend, hidden_share: float
-) -> tuple[Score, np.ndarray] | None:
-    trial, pixels = outcome.trial, outcome.pixels
+def _score_joined(outcome: _Outcome, blend: Blend, hidden_share: float) -> Scored | None:
+    trial = outcome.trial
+    pixels = outcome.pixels
     cloud = made_up_cloud(trial.scored, hidden_share, trial.day)
     hidden = trial.scored & cloud
-    estimate = pixels.image(outcome.estimates.blended(blend))
-    expected = pixels.image(outcome.estimates.expected_error)
-    target = Target(trial.series, trial.day, trial.truth, trial.scored & ~cloud, estimate, expected)
-    join = fit_same_day(target, JOINING_PIXELS)
-    if join is None or not hidden.any():
+    target = Target(
+        series=trial.series,
+        day=trial.day,
+        observed=trial.truth,
+        visible=trial.scored & ~cloud,
+        estimate=pixels.image(outcome.estimates.blended(blend)),
+        expected_error=pixels.image(outcome.estimates.expected_error),
+    )
+    regression = fit_same_day(target, SAME_DAY_PIXELS)
+    if regression is None or not hidden.any():
         return None
-    return _compared(outcome, blend, pixels.pick(hidden[None]), *join.apply(target, hidden))
+    result, expected = regression.apply(target, hidden)
+    return _compared(outcome, blend, pixels.pick(hidden[None]), result, expected)
 
 
 def _compared(
     outcome: _Outcome, blend: Blend, rows: Tensor, result: Tensor, expected: Tensor
-) -> tuple[Score, np.ndarray]:
+) -> Scored:
     estimates = outcome.estimates[rows]
-    anchor = estimates.blended(replace(blend, network=0.0))
-    guesses = outcome.baseline[rows], anchor, estimates.network, result
-    base, anchored, network, final = (
-        outcome.misses(guess, rows).mean().item() for guess in guesses
+
+    def error(guess: Tensor) -> float:
+        return outcome.misses(guess, rows).mean().item()
+
+    score = Score(
+        day=outcome.trial.day,
+        baseline=error(outcome.baseline[rows]),
+        anchor=error(estimates.blended(replace(blend, network=0.0))),
+        network=error(estimates.network),
+        result=error(result),
+        coverage=0,
     )
-    score = Score(outcome.trial.day, base, anchored, network, final, coverage=0)
-    return score, outcome.ratios(result, expected, rows)
+    return Scored(score, outcome.ratios(result, expected, rows))
 
 
-def with_coverage(scored: list[tuple[Score, np.ndarray]], shipped: float) -> list[Score]:
-    held = choice.coverage_without_each([ratios for _, ratios in scored], shipped)
-    scores = [replace(s, coverage=share) for (s, _), share in zip(scored, held, strict=True)]
+def with_coverage(scored: Sequence[Scored], shipped: float) -> list[Score]:
+    """The scores in date order, each with the coverage of the interval that the others sized."""
+    held = choice.coverage_without_each([each.ratios for each in scored], shipped)
+    scores = [replace(each.score, coverage=share) for each, share in zip(scored, held, strict=True)]
     return sorted(scores, key=lambda score: score.day)
 
 
 def made_up_cloud(ground: Tensor, share: float, seed: int) -> Tensor:
     """Blobs some 600 m across that hide about `share` of the ground."""
-    size = [side // 64 + 2 for side in ground.shape]
+    size = [side // CLOUD_PIXELS + 2 for side in ground.shape]
     coarse = torch.rand(1, 1, *size, generator=torch.Generator().manual_seed(seed))
     field = F.interpolate(coarse, ground.shape, mode="bicubic", align_corners=True)[0, 0]
     field = field.to(ground.device)
-    return field <= field[ground].quantile(min(max(share, 0.15), 0.97))
+    return field <= field[ground].quantile(min(max(share, LEAST_HIDDEN_SHARE), MOST_HIDDEN_SHARE))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from kgvsf.backtest import choice
-from kgvsf.backtest.images import Backtest, Score, made_up_cloud, with_coverage
+from kgvsf.backtest.images import Backtest, Score, Scored, made_up_cloud, with_coverage
 from kgvsf.backtest.trials import Trial
 from kgvsf.data.series import Pixels
 from kgvsf.models.blend import Blend
@@ -17,26 +17,33 @@ LAPLACE_FACTOR = 2.3
 def backtest_prithvi(
     filler: PrithviFiller, trials: Sequence[Trial], hidden_share: float | None
 ) -> Backtest:
-    scored = []
-    for trial in trials:
-        hidden = (
-            trial.scored & made_up_cloud(trial.scored, hidden_share, trial.day)
-            if hidden_share
-            else trial.scored
-        )
-        pixels, day = Pixels.where(trial.series, hidden), trial.series.days.new_tensor([trial.day])
-        rebuilt = filler(trial.series, trial.day, trial.truth, trial.scored & ~hidden)[hidden]
-        misses = [
-            (guess - trial.truth[hidden]).abs()
-            for guess in (baseline(pixels, day), temporal_anchor(pixels, day), rebuilt)
-        ]
-        base, anchor, own = (miss.mean().item() for miss in misses)
-        scored.append(
-            (
-                Score(trial.day, base, anchor, own, own, 0),
-                misses[2].flatten().cpu().numpy() / PUBLISHED_ERROR,
-            )
-        )
-    factor = choice.interval_factor([ratios for _, ratios in scored], LAPLACE_FACTOR)
-    scores = with_coverage(scored, LAPLACE_FACTOR)
-    return Backtest(Blend(1, 0), factor, factor, scores, [])
+    """`hidden_share` is that of the real date, if the rest of it is visible."""
+    scored = [_score(filler, trial, hidden_share) for trial in trials]
+    factor = choice.interval_factor([each.ratios for each in scored], LAPLACE_FACTOR)
+    return Backtest(
+        blend=Blend(network=1, seasonal=0),
+        factor=factor,
+        joined_factor=factor,
+        whole=with_coverage(scored, LAPLACE_FACTOR),
+        partly=[],
+    )
+
+
+def _score(filler: PrithviFiller, trial: Trial, hidden_share: float | None) -> Scored:
+    hidden = trial.scored
+    if hidden_share:
+        hidden = hidden & made_up_cloud(trial.scored, hidden_share, trial.day)
+    pixels = Pixels.where(trial.series, hidden)
+    day = trial.series.days.new_tensor([trial.day])
+    truth = trial.truth[hidden]
+    rebuilt = filler(trial.series, trial.day, trial.truth, trial.scored & ~hidden)[hidden]
+    misses = (rebuilt - truth).abs()
+    score = Score(
+        day=trial.day,
+        baseline=(baseline(pixels, day) - truth).abs().mean().item(),
+        anchor=(temporal_anchor(pixels, day) - truth).abs().mean().item(),
+        network=misses.mean().item(),
+        result=misses.mean().item(),
+        coverage=0,
+    )
+    return Scored(score, misses.flatten().cpu().numpy() / PUBLISHED_ERROR)

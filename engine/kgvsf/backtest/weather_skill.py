@@ -15,6 +15,7 @@ from kgvsf.models.blend import Estimator
 from kgvsf.models.networks.image_model import ImageModel, weather_input
 
 LEAST_GAIN = 0.01
+STEADY_SHARE = 0.5  # of the dates must gain, so that one lucky date cannot pass for skill
 
 
 @dataclass(frozen=True)
@@ -29,26 +30,26 @@ class WeatherSkill:
 
 
 def weather_skill(model: ImageModel, trials: Iterable[Trial], weather: Weather) -> WeatherSkill:
-    errors = []
-    for trial in trials:
-        observed = weather_input(
-            weather.until(trial.day), model.config, trial.day, trial.truth.device
-        )
-        known = observed.isfinite().any(1).nonzero()[:, 0]
-        shuffled = observed.clone()
-        order = torch.randperm(len(known), generator=torch.Generator().manual_seed(trial.day))
-        shuffled[known] = observed[known[order]]
-        pixels = Pixels.where(trial.series, trial.scored).sample(SCORED_PIXELS)
-        estimator, truth = Estimator(model, trial.series, trial.day), pixels.pick(trial.truth[None])
-        guesses = (
-            estimator(pixels, [w]).network for w in (observed, observed * torch.nan, shuffled)
-        )
-        errors.append(
-            [(g - truth)[:, trial.series.has_band[0]].abs().mean().item() for g in guesses]
-        )
-    table = np.reshape(errors, (-1, 3))
-    real, muted, mixed = (table.sum(0) / max(1, len(table))).tolist()
-    # A gain on most dates, so that one lucky date cannot pass for skill.
-    steady = len(table) >= MIN_TRIALS and (table[:, :1] < table[:, 1:]).mean(0).min() > 0.5
-    helps = bool(steady and real < (1 - LEAST_GAIN) * min(muted, mixed))
-    return WeatherSkill(len(table), real, muted, mixed, helps)
+    """It helps if the observed `weather` beats both others, on the whole and on most dates."""
+    table = np.reshape([_errors(model, trial, weather) for trial in trials], (-1, 3))
+    real, muted, shuffled = (table.sum(0) / max(1, len(table))).tolist()
+    gains = table[:, :1] < table[:, 1:]
+    steady = len(table) >= MIN_TRIALS and gains.mean(0).min() > STEADY_SHARE
+    helps = bool(steady and real < (1 - LEAST_GAIN) * min(muted, shuffled))
+    return WeatherSkill(len(table), real, muted, shuffled, helps)
+
+
+def _errors(model: ImageModel, trial: Trial, weather: Weather) -> list[float]:
+    """With the weather as observed, muted and shuffled."""
+    observed = weather_input(weather.until(trial.day), model.config, trial.day, trial.truth.device)
+    known = observed.isfinite().any(1).nonzero()[:, 0]
+    shuffled = observed.clone()
+    order = torch.randperm(len(known), generator=torch.Generator().manual_seed(trial.day))
+    shuffled[known] = observed[known[order]]
+    muted = torch.full_like(observed, torch.nan)
+
+    pixels = Pixels.where(trial.series, trial.scored).sample(SCORED_PIXELS)
+    estimator = Estimator(model, trial.series, trial.day)
+    truth = pixels.pick(trial.truth[None])
+    misses = (estimator(pixels, [each]).network - truth for each in (observed, muted, shuffled))
+    return [miss[:, trial.series.has_band[0]].abs().mean().item() for miss in misses]
