@@ -36,7 +36,7 @@ def slot_of(band: str) -> int:
 
 def core_bands(available: Collection[str]) -> tuple[str, ...]:
     """Those of `available` that fill the slots of `BANDS`, in that order."""
-    names = [band if band in available else STAND_INS.get(band) for band in BANDS]
+    names = [band if band in available else STAND_INS.get(band, band) for band in BANDS]
     return tuple(name for name in names if name in available)
 
 

@@ -41,8 +41,14 @@ class Series:
 
     def to(self, device: torch.device) -> Self:
         """The same with every tensor on that device."""
-        tensors = {name: value for name, value in vars(self).items() if torch.is_tensor(value)}
-        return replace(self, **{name: value.to(device) for name, value in tensors.items()})
+        return replace(
+            self,
+            counts=self.counts.to(device),
+            usable=self.usable.to(device),
+            days=self.days.to(device),
+            has_band=self.has_band.to(device),
+            latitude=self.latitude.to(device),
+        )
 
     def only(self, bands: Sequence[str]) -> Self:
         """With these slots, in this order. One that this series lacks is marked as missing."""
