@@ -33,7 +33,7 @@ from kgvsf.sources.imagery.mask_sample import GOOD_SHARE, MaskSample
 from kgvsf.sources.imagery.netcdf_cube import NetcdfCube
 from kgvsf.sources.weather.as_of import WeatherAsOf
 from kgvsf.training.corpus import read_corpus, weighted_sites
-from kgvsf.training.gap_filling import TOO_LITTLE, clean_dates, cloud_shapes, draw_triple, fitted
+from kgvsf.training.gap_filling import TOO_LITTLE, clean_images, cloud_shapes, draw_triple, resized
 from kgvsf.training.loop import Schedule, Trainer
 
 GAPS = {
@@ -121,7 +121,7 @@ def _cases(
             apart = str(gap.lead) if gap.lead else "up to 10" if age.median() <= 10 else "over 10"
             yield (task, "all", apart), trial, trial.scored
             if task == "fill" and shapes:
-                hidden = trial.scored & fitted(shapes[number % len(shapes)], trial.series.shape).to(
+                hidden = trial.scored & resized(shapes[number % len(shapes)], trial.series.shape).to(
                     trial.scored.device
                 )
                 if hidden.any():
@@ -190,7 +190,7 @@ def _trained_cgan(corpus: Path, steps: int, device: torch.device, progress: Prog
         if min(site.usable.shape[:2]) >= CGAN_SIDE
     ]
     shapes = [shape for site in sites for shape in cloud_shapes(site.usable)]
-    sites = [site for site in sites if len(clean_dates(site)) >= 3]
+    sites = [site for site in sites if len(clean_images(site)) >= 3]
     if not sites:
         raise NoImageryError(TOO_LITTLE)
 

@@ -28,11 +28,11 @@ def cloud_shapes(usable: Tensor) -> list[Tensor]:
     return [~mask for mask in usable.permute(2, 0, 1) if 0.05 < mask.float().mean() < 0.95]
 
 
-def clean_dates(site: Site) -> np.ndarray:
+def clean_images(site: Site) -> np.ndarray:
     return np.flatnonzero(site.usable.sum((0, 1)) / site.usable.any(-1).sum() >= CLEAN_SHARE)
 
 
-def fitted(shape: Tensor, size: tuple[int, int]) -> Tensor:
+def resized(shape: Tensor, size: tuple[int, int]) -> Tensor:
     rows, columns = (
         torch.arange(new) * old // new for new, old in zip(size, shape.shape, strict=True)
     )
@@ -43,7 +43,7 @@ def draw_triple(
     site: Site, shapes: list[Tensor], side: int, rng: np.random.Generator, *, all_frames: bool
 ) -> Triple:
     """Experiment E1 covers the middle date; E2, with `all_frames`, any of the three."""
-    clean = clean_dates(site)
+    clean = clean_images(site)
     if len(clean) < 3 or not shapes:
         raise NoImageryError(TOO_LITTLE)
     dates = clean[(first := rng.integers(len(clean) - 2)) : first + 3]
@@ -55,7 +55,7 @@ def draw_triple(
     chosen = (int(rng.integers(1, 8)) if all_frames else 0b010) >> np.arange(3) & 1
     size = known.shape[1], known.shape[2]
     covered = torch.stack(
-        [fitted(shapes[rng.integers(len(shapes))], size) & bool(hit) for hit in chosen]
+        [resized(shapes[rng.integers(len(shapes))], size) & bool(hit) for hit in chosen]
     )
     return Triple(
         site.counts[window][:, :, dates].permute(2, 3, 0, 1).float(),

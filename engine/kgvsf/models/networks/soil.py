@@ -39,7 +39,7 @@ class SoilOutput:
     """The network's outputs for (batch, day), in m3/m3."""
 
     moisture: Tensor  # its mean is arbitrary
-    ways: Tensor  # (batch, day, way)
+    basis: Tensor  # (batch, day, course)
     error: Tensor  # expected absolute error once the level is known
     calibrated_error: Tensor  # and once the ways are too
 
@@ -49,7 +49,7 @@ class SoilOutput:
     def design(self) -> Tensor:
         """The terms that probes weigh, scaled so that each weight is a priori standard normal."""
         level = torch.full_like(self.moisture, 0.1)
-        return torch.cat([level[..., None], 0.4 * self.moisture[..., None], self.ways], -1)
+        return torch.cat([level[..., None], 0.4 * self.moisture[..., None], self.basis], -1)
 
 
 class SoilModel(Network):
@@ -98,7 +98,7 @@ def fading_means(weather: np.ndarray, days: np.ndarray, latitude: float) -> np.n
     return np.hstack(columns).astype(np.float32)
 
 
-def weigh_ways(design: Tensor, residual: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
+def fit_weights(design: Tensor, residual: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
     """Mean and covariance of the weights, given (batch, day) residuals of that precision."""
     with torch.autocast(design.device.type, enabled=False):
         weighted = design * weight[..., None]

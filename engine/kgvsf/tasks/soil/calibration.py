@@ -51,11 +51,11 @@ def calibrated(simulation: Simulation, days: np.ndarray, values: np.ndarray) -> 
     )
     precision = 1 / (crowd * (1.25 * simulation.calibrated_error[rows]) ** 2)
     given = design[rows], values - simulation.moisture.mean(0)[rows], precision
-    ways, covariance = (
+    weights, covariance = (
         part.numpy()
-        for part in soil.weigh_ways(*(torch.tensor(a, dtype=torch.float64) for a in given))
+        for part in soil.fit_weights(*(torch.tensor(a, dtype=torch.float64) for a in given))
     )
-    moisture = simulation.moisture + simulation.design @ ways
+    moisture = simulation.moisture + simulation.design @ weights
     steady, doubt = moisture.mean(0), ((design @ covariance) * design).sum(1)
 
     # The readings on either side of a day, as a process that forgets.

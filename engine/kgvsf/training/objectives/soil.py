@@ -54,8 +54,8 @@ def build_objective(run: Run) -> Objective:
         first = first ^ (torch.rand(run.batch, 1, device=run.device) < 0.5)
         weight = (known & first) / (DAYS_A_READING * (1.25 * course.calibrated_error.detach()) ** 2)
         design = course.design()
-        ways, _ = soil.weigh_ways(design, residual - 0.2, weight)
-        adjusted = (residual - 0.2 - (design * ways[:, None]).sum(-1)).abs()
+        weights, _ = soil.fit_weights(design, residual - 0.2, weight)
+        adjusted = (residual - 0.2 - (design * weights[:, None]).sum(-1)).abs()
         tested = known & ~first & ((known & first).sum(1, keepdim=True) > 60)
 
         def spread(miss: Tensor, expected: Tensor) -> Tensor:
