@@ -1,6 +1,6 @@
 """Train the soil model on probes: its course at any site, and how one year's readings adjust it."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -8,18 +8,59 @@ from torch import Tensor
 
 from kgvsf.errors import InputError
 from kgvsf.models.networks import soil
-from kgvsf.models.networks.soil import DAYS_A_READING, PRESETS, SPIN_UP_DAYS, UNIT, SoilModel
+from kgvsf.models.networks.soil import (
+    DAYS_A_READING,
+    PRESETS,
+    RAIN,
+    SOLAR,
+    SPIN_UP_DAYS,
+    SPREAD_AN_ERROR,
+    TMAX,
+    TMEAN,
+    TMIN,
+    UNIT,
+    SoilModel,
+    SoilOutput,
+)
 from kgvsf.models.statistics.stations import climate_of
 from kgvsf.training.corpus import Site, weighted_sites
 from kgvsf.training.objectives.base import Budget, Objective, Run
 
 BUDGETS = {"paper": Budget(20_000, 128, 1e-3), "small": Budget(3000, 32, 5e-3, 0.1)}
-TREES, FOLDS = {"objective": "regression", "learning_rate": 0.08, "feature_fraction": 0.8}, 6
-HALF = 300  # days that calibrate, and days that test the calibration
+TREES = {"objective": "regression", "learning_rate": 0.08, "feature_fraction": 0.8}
+FOLDS = 6
+HALF_DAYS = 300  # days that calibrate, and days that test the calibration
+FEWEST_READINGS = 60  # that a calibration needs if it is to be tested
+USUAL_MOISTURE = 0.2  # m3/m3
+SPREAD_LOSS_WEIGHT = 0.1
+SPREAD_SCALE = 0.01  # m3/m3; it brings that loss near one
+TREE_STEP = 3  # the trees learn from every third reading
+THINNED_VERSIONS = 11  # of each station's weather, beside the whole one
+
+# How weather is varied, to be like that of users' files.
+RAIN_SPREAD = 0.1  # the standard deviation of its logarithm
+TEMPERATURE_SPREAD = 1  # degrees
+GAP_SHARE = 0.3
+MEAN_GAP_DAYS = 20
+LOST_VARIABLES = (  # which, and how often
+    ([RAIN], 0.03),
+    ([TMEAN, TMIN, TMAX], 0.04),
+    ([TMIN, TMAX], 0.1),
+    ([SOLAR], 0.25),
+)
+
+
+class _Period(NamedTuple):
+    """Of one station: the spin-up, and then two halves."""
+
+    weather: np.ndarray  # (day, variable)
+    days: np.ndarray
+    latitude: np.ndarray  # ()
+    readings: np.ndarray  # on each day after the spin-up; NaN is none
 
 
 class _Record(NamedTuple):
-    """Of one station, on every third day with a reading."""
+    """Of one station, on the days that the trees learn from."""
 
     readings: np.ndarray
     means: np.ndarray  # the trees' inputs
@@ -29,110 +70,131 @@ class _Record(NamedTuple):
 
 
 def build_objective(run: Run) -> Objective:
+    """The LSTM is trained in steps, and the level is fitted afterwards."""
     sites, shares = weighted_sites(run.sources)
-    shares *= [len(site.days) >= 2 * HALF for site in sites]
+    shares *= [len(site.days) >= 2 * HALF_DAYS for site in sites]
     if not shares.any():
         raise InputError(
-            f"The soil model needs sites with {2 * HALF} daily readings. Add longer records."
+            f"The soil model needs sites with {2 * HALF_DAYS} daily readings. Add longer records."
         )
+
+    def stacked(arrays: list[np.ndarray]) -> Tensor:
+        return torch.tensor(np.array(arrays), device=run.device)
 
     def losses(model: SoilModel, step: int, rng: np.random.Generator) -> dict[str, Tensor]:
-        windows = [
-            _window(sites[i], rng)
-            for i in rng.choice(len(sites), run.batch, p=shares / shares.sum())
-        ]
-        weather, days, latitude, truth = (
-            torch.tensor(np.array(p), device=run.device) for p in zip(*windows, strict=True)
+        drawn = rng.choice(len(sites), run.batch, p=shares / shares.sum())
+        periods = [_draw_period(sites[index], rng) for index in drawn]
+        output = model(
+            stacked([period.weather for period in periods]),
+            stacked([period.days for period in periods]),
+            stacked([period.latitude for period in periods]),
         )
-        course = model(weather, days, latitude)[:, SPIN_UP_DAYS:]
-        known, residual = truth.isfinite(), (truth - course.moisture).nan_to_num()
-        centred = (
-            residual - residual.sum(1, keepdim=True) / known.sum(1, keepdim=True).clamp_min(1)
-        ).abs()
+        return _losses(output[:, SPIN_UP_DAYS:], stacked([period.readings for period in periods]))
 
-        first = torch.arange(2 * HALF, device=run.device) < HALF
-        first = first ^ (torch.rand(run.batch, 1, device=run.device) < 0.5)
-        weight = (known & first) / (DAYS_A_READING * (1.25 * course.calibrated_error.detach()) ** 2)
-        design = course.design()
-        weights, _ = soil.fit_weights(design, residual - 0.2, weight)
-        adjusted = (residual - 0.2 - (design * weights[:, None]).sum(-1)).abs()
-        tested = known & ~first & ((known & first).sum(1, keepdim=True) > 60)
-
-        def spread(miss: Tensor, expected: Tensor) -> Tensor:
-            return miss.detach() / expected + (expected / 0.01).log()
-
-        return {
-            "course": centred[known].mean() / UNIT,
-            "calibrated": adjusted[tested].sum() / tested.sum().clamp_min(1) / UNIT,
-            "spread": 0.1
-            * (
-                spread(centred, course.error) * known
-                + spread(adjusted, course.calibrated_error) * tested
-            ).mean(),
-        }
-
-    def finish(model: SoilModel) -> dict[str, Any]:
-        """Fit the level, and measure its error on sites that the fit has not seen."""
+    def finish(model: SoilModel) -> dict[str, object]:
         rng = np.random.default_rng(0)
         records = [_record(site, rng) for site, share in zip(sites, shares, strict=True) if share]
-
-        def grow(chosen: list[_Record]) -> None:
-            readings = np.concatenate([r.readings for r in chosen])
-            model.trees.grow(np.concatenate([r.thinned_means for r in chosen]), readings, TREES)
-            model.stations.remember(
-                np.array([[r.readings.mean(), *r.place, *r.climate] for r in chosen])
-            )
-
-        misses = []
-        for fold in range(min(FOLDS, len(records))):
-            grow([r for number, r in enumerate(records) if number % FOLDS != fold] or records)
-            misses += [
-                abs(model.level(r.means, r.place, r.climate) - r.readings.mean())
-                for r in records[fold::FOLDS]
-            ]
-        grow(records)
-        model.level_error.fill_(float(np.mean(misses)))
+        model.level_error.fill_(_cross_validate_level(model, records))
+        _fit_level(model, records)
         return {"sites": len(records)}
 
     return Objective(SoilModel(PRESETS[run.preset]), losses, finish)
 
 
-def _window(site: Site, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
-    """Weather with variables and stretches taken away, as in users' files; and the readings."""
-    measured_on = site.days.numpy()
-    days = (
-        measured_on[rng.integers(len(measured_on) - HALF)]
-        - SPIN_UP_DAYS
-        + np.arange(SPIN_UP_DAYS + 2 * HALF)
-    )
+def _losses(output: SoilOutput, readings: Tensor) -> dict[str, Tensor]:
+    """Against (batch, day) readings: with the level taken out, and calibrated on the other half."""
+    known = readings.isfinite()
+    residual = (readings - output.moisture).nan_to_num()
+    level = residual.sum(1, keepdim=True) / known.sum(1, keepdim=True).clamp_min(1)
+    course_miss = (residual - level).abs()
+
+    is_first_half = torch.arange(2 * HALF_DAYS, device=readings.device) < HALF_DAYS
+    is_swapped = torch.rand(len(readings), 1, device=readings.device) < 0.5
+    calibrates = known & (is_first_half ^ is_swapped)
+    variance = (SPREAD_AN_ERROR * output.calibrated_error.detach()) ** 2
+    precision = calibrates / (DAYS_A_READING * variance)
+    design = output.design()
+    weights, _ = soil.fit_weights(design, residual - USUAL_MOISTURE, precision)
+    calibrated_miss = (residual - USUAL_MOISTURE - (design * weights[:, None]).sum(-1)).abs()
+    tested = known & ~calibrates & (calibrates.sum(1, keepdim=True) > FEWEST_READINGS)
+
+    course = course_miss[known].mean() / UNIT
+    calibrated = calibrated_miss[tested].sum() / tested.sum().clamp_min(1) / UNIT
+    spread = _laplace_loss(course_miss, output.error) * known
+    spread = spread + _laplace_loss(calibrated_miss, output.calibrated_error) * tested
+    return {
+        "course": course,
+        "calibrated": calibrated,
+        "spread": SPREAD_LOSS_WEIGHT * spread.mean(),
+    }
+
+
+def _laplace_loss(miss: Tensor, expected: Tensor) -> Tensor:
+    """It is least where the `expected` absolute error is right."""
+    return miss.detach() / expected + (expected / SPREAD_SCALE).log()
+
+
+def _fit_level(model: SoilModel, records: list[_Record]) -> None:
+    means = np.concatenate([record.thinned_means for record in records])
+    readings = np.concatenate([record.readings for record in records])
+    model.trees.grow(means, readings, TREES)
+    rows = [[record.readings.mean(), *record.place, *record.climate] for record in records]
+    model.stations.remember(np.array(rows))
+
+
+def _cross_validate_level(model: SoilModel, records: list[_Record]) -> float:
+    """The level's mean absolute error, in m3/m3, at stations that it was not fitted on."""
+    misses = []
+    for fold in range(min(FOLDS, len(records))):
+        others = [record for number, record in enumerate(records) if number % FOLDS != fold]
+        _fit_level(model, others or records)
+        for record in records[fold::FOLDS]:
+            level = model.level(record.means, record.place, record.climate)
+            misses.append(abs(level - record.readings.mean()))
+    return float(np.mean(misses))
+
+
+def _draw_period(site: Site, rng: np.random.Generator) -> _Period:
+    read_on = site.days.numpy()
+    first = read_on[rng.integers(len(read_on) - HALF_DAYS)]
+    days = np.arange(first - SPIN_UP_DAYS, first + 2 * HALF_DAYS)
     weather = site.weather_on(days, soil.WEATHER)
-    weather[:, 0] *= np.exp(rng.normal(0, 0.1))
-    weather[:, 1:4] += rng.normal(0, 1)
+    weather[:, RAIN] *= np.exp(rng.normal(0, RAIN_SPREAD))
+    weather[:, [TMEAN, TMIN, TMAX]] += rng.normal(0, TEMPERATURE_SPREAD)
     weather = _thinned(weather, rng)
-    if rng.random() < 0.3:
-        weather[(start := rng.integers(len(days))) : start + int(rng.exponential(20))] = np.nan
-    index = np.searchsorted(measured_on, days[SPIN_UP_DAYS:]).clip(max=len(measured_on) - 1)
-    truth = np.where(
-        measured_on[index] == days[SPIN_UP_DAYS:], site.measured.numpy()[index], np.float32(np.nan)
-    )
-    return weather, days, site.latitude.numpy(), truth
+    if rng.random() < GAP_SHARE:
+        start = rng.integers(len(days))
+        weather[start : start + int(rng.exponential(MEAN_GAP_DAYS))] = np.nan
+
+    scored_days = days[SPIN_UP_DAYS:]
+    index = np.searchsorted(read_on, scored_days).clip(max=len(read_on) - 1)
+    readings = site.measured.numpy()[index]
+    readings[read_on[index] != scored_days] = np.nan
+    return _Period(weather, days, site.latitude.numpy(), readings)
 
 
 def _record(site: Site, rng: np.random.Generator) -> _Record:
     days = np.arange(int(site.days[0]) - SPIN_UP_DAYS, int(site.days[-1]) + 1)
-    weather, rows = site.weather_on(days, soil.WEATHER), site.days.numpy()[::3] - days[0]
-    versions = [
-        soil.fading_means(
-            _thinned(weather.copy(), rng) if n else weather, days, float(site.latitude)
-        )[rows]
-        for n in range(12)
-    ]
-    mixed = np.array(versions)[rng.integers(len(versions), size=len(rows)), np.arange(len(rows))]
-    place = float(site.longitude), float(site.latitude)
-    return _Record(site.measured.numpy()[::3], versions[0], mixed, place, climate_of(weather))
+    rows = site.days.numpy()[::TREE_STEP] - days[0]
+    weather = site.weather_on(days, soil.WEATHER)
+    versions = [weather, *(_thinned(weather, rng) for _ in range(THINNED_VERSIONS))]
+    means = np.array(
+        [soil.fading_means(each, days, float(site.latitude))[rows] for each in versions]
+    )
+    version_of_row = rng.integers(len(versions), size=len(rows))
+    return _Record(
+        readings=site.measured.numpy()[::TREE_STEP],
+        means=means[0],
+        thinned_means=means[version_of_row, np.arange(len(rows))],
+        place=(float(site.longitude), float(site.latitude)),
+        climate=climate_of(weather),
+    )
 
 
 def _thinned(weather: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    for columns, chance in (([0], 0.03), ([1, 2, 3], 0.04), ([2, 3], 0.1), ([4], 0.25)):
-        weather[:, columns] *= np.nan if rng.random() < chance else 1
+    """A copy of (day, variable) weather that may lack some variables."""
+    weather = weather.copy()
+    for columns, chance in LOST_VARIABLES:
+        if rng.random() < chance:
+            weather[:, columns] = np.nan
     return weather
