@@ -8,6 +8,7 @@ from kgvsf.screening.stack import Stack
 from kgvsf.sources.imagery.mask_sample import MaskSample
 
 SCREENED_BLOCKS = 4
+LEAST_COVERAGE = 1e-9  # so that a pass that covers nothing has no cloud
 
 
 def cloud_history(masks: MaskSample, device: torch.device) -> tuple[np.ndarray, np.ndarray]:
@@ -15,16 +16,16 @@ def cloud_history(masks: MaskSample, device: torch.device) -> tuple[np.ndarray, 
 
     Masks are enough. Bands are read only if there is no mask, to screen a sample of them.
     """
-    dates = range(len(masks.cube.days))
-    shares = masks.state_shares(dates)
+    time_indices = range(len(masks.cube.days))
+    shares = masks.state_shares(time_indices)
     coverage = 1 - shares[:, Sky.NO_DATA]
     judged = coverage - shares[:, Sky.UNKNOWN]
     if not masks.cube.bands or judged.sum() >= shares[:, Sky.UNKNOWN].sum():
         # Beside a mask, `unknown` is how a cube marks what lay outside the swath.
-        return judged.round(6), shares[:, Sky.CLOUD] / np.maximum(judged, 1e-9)
-    sky = Stack.read_sample(masks, dates, masks.blocks[:SCREENED_BLOCKS], device).screened().sky
-    covered = (sky != Sky.NO_DATA).sum((1, 2))
-    share = covered / covered.max().clamp_min(1)
-    return share.cpu().numpy(), (
-        (sky == Sky.CLOUD).sum((1, 2)) / covered.clamp_min(1)
-    ).cpu().numpy()
+        return judged.round(6), shares[:, Sky.CLOUD] / np.maximum(judged, LEAST_COVERAGE)
+    sample = Stack.read_sample(masks, time_indices, masks.blocks[:SCREENED_BLOCKS], device)
+    sky = sample.screened().sky
+    covered_pixels = (sky != Sky.NO_DATA).sum((1, 2))
+    covered = covered_pixels / covered_pixels.max().clamp_min(1)
+    cloudy = (sky == Sky.CLOUD).sum((1, 2)) / covered_pixels.clamp_min(1)
+    return covered.cpu().numpy(), cloudy.cpu().numpy()

@@ -12,17 +12,25 @@ from kgvsf.days import date_of
 from kgvsf.models.statistics.few_labels import Space
 from kgvsf.tasks.crops.season import Described, Season, ndvi_course
 
+SHARPNESS = 8  # of the fall in a cluster's probability with the distance from its centre
+RESTARTS = 3
+DISTINCT_DECIMALS = 3
+
 
 @dataclass(frozen=True)
 class Clusters:
+    """Centres in the spectral space. It is called like a `Classifier`."""
+
     names: list[str]
     space: Space
-    centres: Tensor
+    centres: Tensor  # (cluster, dimension)
     families: ClassVar[list[str]] = ["spectral"]
 
     def __call__(self, features: Described) -> tuple[Tensor, Tensor]:
+        """Probabilities as (pixel, cluster), and which pixels are unknown: none are."""
         distance = torch.cdist(self.space(features["spectral"]), self.centres)
-        return (-8 * distance).softmax(1), torch.zeros_like(distance[:, 0], dtype=torch.bool)
+        unknown = torch.zeros_like(distance[:, 0], dtype=torch.bool)
+        return (-SHARPNESS * distance).softmax(1), unknown
 
 
 def find_clusters(season: Season, sample: Tensor, count: int) -> Clusters:
@@ -32,12 +40,16 @@ def find_clusters(season: Season, sample: Tensor, count: int) -> Clusters:
 
     space = Space.fit(sample)
     points = space(sample).cpu().numpy()
-    distinct = len(np.unique(points.round(3), axis=0))
+    distinct = len(np.unique(points.round(DISTINCT_DECIMALS), axis=0))
     with threadpool_limits(1):  # threads would add up the centres in the order that they finish
-        means = KMeans(min(count, distinct), n_init=3, random_state=0).fit(points)
-    order, names = np.argsort(-np.bincount(means.labels_), kind="stable"), []
+        means = KMeans(min(count, distinct), n_init=RESTARTS, random_state=0).fit(points)
+    order = np.argsort(-np.bincount(means.labels_), kind="stable")
+    names = []
     for number, cluster in enumerate(order, 1):
-        ndvi = ndvi_course(sample)[means.labels_ == cluster].mean(0)
-        peak = f" (NDVI peaks at {ndvi.max():.2f} in {date_of(season.steps[ndvi.argmax()]):%B})"
-        names.append(f"Cluster {number}" + peak * NDVI.fits(season.cube.bands))
+        name = f"Cluster {number}"
+        if NDVI.fits(season.cube.bands):
+            ndvi = ndvi_course(sample)[means.labels_ == cluster].mean(0)
+            peak_date = date_of(season.steps[ndvi.argmax()])
+            name += f" (NDVI peaks at {ndvi.max():.2f} in {peak_date:%B})"
+        names.append(name)
     return Clusters(names, space, sample.new_tensor(means.cluster_centers_[order]))

@@ -7,10 +7,14 @@ import pyproj
 from odc.geo.geobox import GeoBox
 
 Z_95 = 1.96
+SQUARE_METRES_A_HECTARE = 1e4
+FEWEST_POINTS = 2  # of a class, to give its variance
 
 
 @dataclass(frozen=True)
 class Adjusted:
+    """The area of each reference class, and the map's overall accuracy from 0 to 1."""
+
     hectares: np.ndarray
     half_width: np.ndarray  # of the 95% interval
     accuracy: float
@@ -22,23 +26,22 @@ def adjusted_areas(mapped_hectares: np.ndarray, counts: np.ndarray) -> Adjusted:
     Every map class with any area needs two sample points.
     """
     sampled = counts.sum(1, keepdims=True)
-    share, weight = counts / np.maximum(sampled, 1), mapped_hectares[:, None]
-    variance = (weight**2 * share * (1 - share) / np.maximum(sampled - 1, 1)).sum(0)
+    share = counts / np.maximum(sampled, 1)
+    mapped = mapped_hectares[:, None]
+    hectares = mapped * share
+    variance = (mapped**2 * share * (1 - share) / np.maximum(sampled - 1, 1)).sum(0)
     return Adjusted(
-        (weight * share).sum(0),
-        Z_95 * np.sqrt(variance),
-        float(np.trace(weight * share) / weight.sum()),
+        hectares=hectares.sum(0),
+        half_width=Z_95 * np.sqrt(variance),
+        accuracy=float(np.trace(hectares) / mapped.sum()),
     )
 
 
 def pixel_hectares(grid: GeoBox) -> float:
     """On the ellipsoid, whatever the grid's projection does to areas."""
     outline = grid.extent.to_crs("EPSG:4326").geom
-    return (
-        abs(pyproj.Geod(ellps="WGS84").geometry_area_perimeter(outline)[0])
-        / (grid.width * grid.height)
-        / 1e4
-    )
+    square_metres, _ = pyproj.Geod(ellps="WGS84").geometry_area_perimeter(outline)
+    return abs(square_metres) / (grid.width * grid.height) / SQUARE_METRES_A_HECTARE
 
 
 def allocate(pixels: np.ndarray, hectares: np.ndarray, size: int) -> np.ndarray:
@@ -47,4 +50,4 @@ def allocate(pixels: np.ndarray, hectares: np.ndarray, size: int) -> np.ndarray:
     if not present.any():
         return pixels
     wanted = size / 2 * (present / present.sum() + hectares / hectares.sum())
-    return np.minimum(pixels, np.maximum(2, wanted.round())).astype(np.int64)
+    return np.minimum(pixels, np.maximum(FEWEST_POINTS, wanted.round())).astype(np.int64)

@@ -1,7 +1,7 @@
 """Labels as pixels: from points, polygons or a raster, with their names made consistent."""
 
 import unicodedata
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 import rasterio
 from odc.geo.geobox import GeoBox
+from rasterio.io import DatasetReader
 from rasterio.vrt import WarpedVRT
 
-from kgvsf.data.windows import CHIP, tiles
+from kgvsf.data.windows import CHIP, Window, tiles
 from kgvsf.errors import InputError
 from kgvsf.progress import Progress
 from kgvsf.sources.vectors.area import Area, pixels_in
@@ -19,24 +20,35 @@ from kgvsf.sources.vectors.features import Features, read_features
 from kgvsf.sources.vectors.parcel_pixels import core_pixels, in_pixel_units
 from kgvsf.wording import listing
 
-PIXELS_A_FIELD, PIXELS_A_CLASS, MAX_CLASSES = 12, 400, 60
-POINT_BLOCK, RASTER_BLOCK = 8, 24  # pixels; labels in one block are never split between folds
+PIXELS_A_FIELD = 12
+PIXELS_A_CLASS = 400
+MAX_CLASSES = 60
+MAX_RASTER_VALUES = 255
+RASTER_DRIVERS = {".tif": "GTiff", ".tiff": "GTiff", ".img": "HFA"}
+LEAST_AGREED_SHARE = 0.5  # of a label's pixels, that no label of another class covers
+# Sides in pixels. Labels in one block are never split between folds.
+POINT_BLOCK = 8
+RASTER_BLOCK = 24
+MAX_BLOCKS_ACROSS = 1_000_000
 
 
 @dataclass(frozen=True)
 class Labels:
+    """Pixels of a grid whose class is known."""
+
     places: np.ndarray  # (pixel, 2) rows and columns
     classes: np.ndarray  # indices into `names`
     groups: np.ndarray  # the field or block of each pixel
     names: list[str]
 
     def __getitem__(self, kept: np.ndarray) -> "Labels":
+        """Those pixels, with only the classes that they have."""
         present, classes = np.unique(self.classes[kept], return_inverse=True)
-        return Labels(
-            self.places[kept], classes, self.groups[kept], [self.names[i] for i in present]
-        )
+        names = [self.names[code] for code in present]
+        return Labels(self.places[kept], classes, self.groups[kept], names)
 
     def checked(self, progress: Progress) -> "Labels":
+        """Refuse too few or too many classes, and warn of those that cannot be validated."""
         if len(self.names) < 2:
             raise InputError(
                 f"The usable labels have one class only ({listing(self.names)}). "
@@ -76,115 +88,134 @@ def read_labels(
     area: Area | None,
     progress: Progress,
 ) -> Labels:
-    if isinstance(source, Path) and source.suffix.lower() in (".tif", ".tiff", ".img"):
-        try:
-            with rasterio.open(
-                source, driver="HFA" if source.suffix.lower() == ".img" else "GTiff"
-            ) as raster:
-                return raster_labels(raster, grid, area, {})
-        except rasterio.errors.RasterioError as error:
-            raise InputError(
-                f"Cannot read {source} as a georeferenced raster. Export it as a GeoTIFF."
-            ) from error
-    return _feature_labels(read_features(source), field, grid, progress)
+    """From a raster of class codes, or from features whose `field` names their class."""
+    if not isinstance(source, Path) or source.suffix.lower() not in RASTER_DRIVERS:
+        return _feature_labels(read_features(source), field, grid, progress)
+    try:
+        with rasterio.open(source, driver=RASTER_DRIVERS[source.suffix.lower()]) as raster:
+            return raster_labels(raster, grid, area, {})
+    except rasterio.errors.RasterioError as error:
+        raise InputError(
+            f"Cannot read {source} as a georeferenced raster. Export it as a GeoTIFF."
+        ) from error
 
 
-def raster_labels(raster: Any, grid: GeoBox, area: Area | None, names: Mapping[int, str]) -> Labels:
+def raster_labels(
+    raster: DatasetReader, grid: GeoBox, area: Area | None, names: Mapping[int, str]
+) -> Labels:
     """A seeded sample of pixels whose neighbours all agree. 0 and no data are unlabelled."""
-    rng, found = np.random.default_rng(0), [np.empty((0, 4))]
+    rng = np.random.default_rng(0)
+    places = np.empty((0, 2), np.int64)
+    codes = np.empty(0)
+    ranks = np.empty(0)
     with WarpedVRT(
         raster, crs=str(grid.crs), transform=grid.affine, width=grid.width, height=grid.height
     ) as warped:
         for window in tiles((slice(0, grid.height), slice(0, grid.width)), CHIP):
-            values = np.nan_to_num(
-                warped.read(
-                    1, window=rasterio.windows.Window.from_slices(*window), masked=True
-                ).filled(0)
-            )
-            around = np.lib.stride_tricks.sliding_window_view(np.pad(values, 1, "edge"), (3, 3))
-            labelled = (values != 0) & pixels_in(area, grid[window])
-            pure = labelled & (around == values[..., None, None]).all((2, 3))
-            places = np.argwhere(pure | (labelled & ~np.isin(values, values[pure])))
-            rows = np.c_[
-                places + np.array([window[0].start, window[1].start]),
-                values[*places.T],
-                rng.random(len(places)),
-            ]
-            found = [_first_of_each(np.concatenate([*found, rows]), PIXELS_A_CLASS)]
-            if len(np.unique(found[0][:, 2])) > 255:
-                raise InputError("The label raster has over 255 values. Give one of class codes.")
-    places = found[0][:, :2].astype(np.int64)
-    codes, classes = np.unique(found[0][:, 2], return_inverse=True)
+            new_places, new_codes = _pure_pixels(warped, window, pixels_in(area, grid[window]))
+            places = np.concatenate([places, new_places])
+            codes = np.concatenate([codes, new_codes])
+            ranks = np.concatenate([ranks, rng.random(len(new_places))])
+            kept = _first_of_each_class(codes, ranks)
+            places = places[kept]
+            codes = codes[kept]
+            ranks = ranks[kept]
+            if len(np.unique(codes)) > MAX_RASTER_VALUES:
+                raise InputError(
+                    f"The label raster has over {MAX_RASTER_VALUES} values. Give one of class codes."
+                )
     if not len(places):
         raise InputError("The label raster has no label in the area. Check its place and its CRS.")
-    return Labels(
-        places,
-        classes,
-        _blocks(places, RASTER_BLOCK),
-        [names.get(code) or class_name(code) for code in codes.tolist()],
-    )
+    present, classes = np.unique(codes, return_inverse=True)
+    class_names = [names.get(code) or class_name(code) for code in present.tolist()]
+    return Labels(places, classes, _blocks(places, RASTER_BLOCK), class_names)
+
+
+def _pure_pixels(
+    raster: WarpedVRT, window: Window, in_area: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Places and codes of the pixels amid their own class; all pixels of a class with none such."""
+    masked = raster.read(1, window=rasterio.windows.Window.from_slices(*window), masked=True)
+    codes = np.nan_to_num(masked.filled(0))
+    around = np.lib.stride_tricks.sliding_window_view(np.pad(codes, 1, "edge"), (3, 3))
+    labelled = (codes != 0) & in_area
+    pure = labelled & (around == codes[..., None, None]).all((2, 3))
+    chosen = pure | (labelled & ~np.isin(codes, codes[pure]))
+    corner = np.array([part.start for part in window])
+    return np.argwhere(chosen) + corner, codes[chosen]
 
 
 def _feature_labels(
     features: Features, field: str | None, grid: GeoBox, progress: Progress
 ) -> Labels:
-    names = [class_name(value) for value in features.column(field, "label_field")]
+    written = [class_name(value) for value in features.column(field, "label_field")]
     shapes = in_pixel_units(features, grid)
     pixels = [core_pixels(shape, grid.shape.yx)[0] for shape in shapes]
+    names = dict(enumerate(written))  # of the features that are still in use
 
-    def drop(problem: str, test: Callable[[int], bool]) -> None:
-        if bad := [index for index in range(len(names)) if names[index] and test(index)]:
-            progress.warn(
-                f"Left out labels {problem}: features {listing([features.ids[i] for i in bad])}."
-            )
-            for index in bad:
-                names[index] = ""
+    def leave_out(problem: str, indices: list[int]) -> None:
+        if indices:
+            ids = listing([features.ids[index] for index in indices])
+            progress.warn(f"Left out labels {problem}: features {ids}.")
+        for index in indices:
+            del names[index]
 
-    if blank := [id_ for id_, name in zip(features.ids, names, strict=True) if not name]:
-        progress.warn(f"Left out labels with no class: features {listing(blank)}.")
-    drop("outside the area", lambda index: not len(pixels[index]))
-    spelling = _one_spelling(names, progress)
-    names = [spelling.get(name, "") for name in names]
-    rng, claims = np.random.default_rng(0), dict[tuple[int, int], set[str]]()
-    for name, own in zip(names, pixels, strict=True):
-        for row, column in own.tolist() if name else []:
-            claims.setdefault((row, column), set()).add(name)
-    agreed = [
-        own[[len(claims.get((r, c), ())) == 1 for r, c in own.tolist()]] if len(own) else own
-        for own in pixels
-    ]
-    drop(
-        "that give one place different classes",
-        lambda index: len(agreed[index]) < 0.5 * len(pixels[index]),
-    )
-    if not any(names):
+    leave_out("with no class", [index for index in names if not names[index]])
+    leave_out("outside the area", [index for index in names if not len(pixels[index])])
+    spelling = _one_spelling(list(names.values()), progress)
+    names = {index: spelling[name] for index, name in names.items()}
+    agreed = _agreed_pixels(names, pixels)
+    disputed = [i for i in names if len(agreed[i]) < LEAST_AGREED_SHARE * len(pixels[i])]
+    leave_out("that give one place different classes", disputed)
+    if not names:
         raise InputError(
             f"{features.name} has no usable label in the area. {' '.join(progress.warnings)} "
             "Check its place and CRS."
         )
 
-    ordered, rows = sorted(set(names) - {""}, key=str.casefold), []
-    for index in (index for index, name in enumerate(names) if name):
-        places = rng.permutation(agreed[index])[:PIXELS_A_FIELD]
-        group = (
-            np.full(len(places), -1 - index) if shapes[index].area else _blocks(places, POINT_BLOCK)
-        )
+    rng = np.random.default_rng(0)
+    class_names = sorted(set(names.values()), key=str.casefold)
+    places = []
+    classes = []
+    groups = []
+    ranks = []
+    for index, name in names.items():
+        own = rng.permutation(agreed[index])[:PIXELS_A_FIELD]
+        places.append(own)
+        classes.append(np.full(len(own), class_names.index(name)))
+        if shapes[index].area:
+            groups.append(np.full(len(own), -1 - index))  # below every block's number
+        else:
+            groups.append(_blocks(own, POINT_BLOCK))
         # Ranked so that a limit on pixels keeps every field before it keeps a second pixel of any.
-        rank = np.arange(len(places)) + rng.random()
-        rows.append(np.c_[places, np.full(len(places), ordered.index(names[index])), rank, group])
-    table = _first_of_each(np.concatenate(rows), PIXELS_A_CLASS).astype(np.int64)
-    return Labels(table[:, :2], table[:, 2], table[:, 4], ordered)
+        ranks.append(np.arange(len(own)) + rng.random())
+    every = Labels(np.vstack(places), np.hstack(classes), np.hstack(groups), class_names)
+    return every[_first_of_each_class(every.classes, np.hstack(ranks))]
+
+
+def _agreed_pixels(names: Mapping[int, str], pixels: Sequence[np.ndarray]) -> dict[int, np.ndarray]:
+    """For each named feature, those of its (pixel, 2) places that no other class claims."""
+    claims: dict[tuple[int, int], set[str]] = {}
+    for index, name in names.items():
+        for row, column in pixels[index].tolist():
+            claims.setdefault((row, column), set()).add(name)
+    agreed = {}
+    for index in names:
+        is_agreed = [len(claims[row, column]) == 1 for row, column in pixels[index].tolist()]
+        agreed[index] = pixels[index][is_agreed]
+    return agreed
 
 
 def _one_spelling(names: Sequence[str], progress: Progress) -> dict[str, str]:
     """Names that differ only in letter case take the commonest spelling."""
     variants: dict[str, list[str]] = {}
-    for name in filter(None, names):
+    for name in names:
         variants.setdefault(name.casefold(), []).append(name)
     spelling: dict[str, str] = {}
     for group in variants.values():
         distinct = list(dict.fromkeys(group))
-        spelling |= dict.fromkeys(distinct, chosen := max(distinct, key=group.count))
+        chosen = max(distinct, key=group.count)
+        spelling |= dict.fromkeys(distinct, chosen)
         if len(distinct) > 1:
             progress.warn(
                 f"Took {listing([repr(name) for name in distinct])} as one class, '{chosen}'."
@@ -192,11 +223,14 @@ def _one_spelling(names: Sequence[str], progress: Progress) -> dict[str, str]:
     return spelling
 
 
-def _first_of_each(rows: np.ndarray, most: int) -> np.ndarray:
-    """Of each class (column 2), the rows of lowest rank (column 3)."""
-    rows = rows[np.lexsort((rows[:, 3], rows[:, 2]))]
-    return rows[np.arange(len(rows)) - np.searchsorted(rows[:, 2], rows[:, 2]) < most]
+def _first_of_each_class(classes: np.ndarray, ranks: np.ndarray) -> np.ndarray:
+    """The indices of each class's `PIXELS_A_CLASS` pixels of lowest rank, by class and rank."""
+    order = np.lexsort((ranks, classes))
+    start_of_class = np.searchsorted(classes[order], classes[order])
+    return order[np.arange(len(order)) - start_of_class < PIXELS_A_CLASS]
 
 
 def _blocks(places: np.ndarray, side: int) -> np.ndarray:
-    return places[:, 0] // side * 1_000_000 + places[:, 1] // side
+    """The number of the square block that each of the (pixel, 2) places lies in."""
+    down, across = (places // side).T
+    return down * MAX_BLOCKS_ACROSS + across
