@@ -10,33 +10,45 @@ import torch
 
 from kgvsf.models.networks import spear
 from kgvsf.models.store import load_model
-from kgvsf.training.corpus import read_corpus
-from kgvsf.training.objectives.spear import monthly_series
+from kgvsf.training.corpus import Source, read_corpus
+from kgvsf.training.objectives.spear import MONTHS, monthly_series, seen_months
+
+LENGTH = MONTHS["small"]
+YEAR_MONTHS = 12
+HORIZONS = (1, 2, 3, 6, 9)
+
+
+def print_errors(model: spear.SpearNext, source: Source) -> None:
+    """Where a month was also seen a year before, only such months are scored."""
+    series = monthly_series([source], LENGTH)
+    states = model.pixel_encoder(series.values)
+    seen = seen_months(series.values)
+    forecast = model.forecast(model.contexts(states, seen, series.months, series.southern[:, None]))
+    truth = spear.ahead(states, YEAR_MONTHS)
+    seen_later = spear.ahead(seen, YEAR_MONTHS)
+
+    def seen_earlier(months: int) -> torch.Tensor:
+        return seen.roll(months, 1) & (torch.arange(LENGTH) >= months)
+
+    print(source.name, "mean squared error: months ahead, model, persistence, linear, seasonal")
+    for ahead in HORIZONS:
+        scored = seen_later[:, :, ahead - 1] & seen & seen_earlier(1)
+        linear = states + ahead * (states - states.roll(1, 1))
+        guesses = [forecast[:, :, ahead - 1], states, linear]
+        has_year_ago = scored & seen_earlier(YEAR_MONTHS - ahead)
+        if has_year_ago.any():
+            scored = has_year_ago
+            guesses.append(states.roll(YEAR_MONTHS - ahead, 1))
+        errors = [(guess - truth[:, :, ahead - 1])[scored].square().mean() for guess in guesses]
+        print(" ", ahead, *(f"{error:.3f}" for error in errors))
 
 
 def main(corpus: Path, names: list[str]) -> None:
+    """Score the shipped model on each source named."""
     model = load_model(spear.SpearNext, None, torch.device("cpu")).network
-    for source in (source for source in read_corpus(corpus) if source.name in names):
-        values, months, southern, _ = monthly_series([source], 18)
-        states, seen = model.pixel_encoder(values), values[..., :6].isfinite().any(-1)
-        forecast = model.forecast(model.contexts(states, seen, months, southern[:, None]))
-        truth, due = spear.ahead(states, 12), spear.ahead(seen, 12)
-        before, seen_before = states.roll(1, 1), seen.roll(1, 1) & (torch.arange(18) > 0)
-        print(source.name, "mean squared error: months ahead, model, persistence, linear, seasonal")
-        for ahead in (1, 2, 3, 6, 9):
-            valid = due[:, :, ahead - 1] & seen & seen_before
-            year_ago = valid & seen.roll(12 - ahead, 1) & (torch.arange(18) >= 12 - ahead)
-            valid = year_ago if year_ago.any() else valid
-            guesses = [forecast[:, :, ahead - 1], states, states + ahead * (states - before)]
-            guesses += [states.roll(12 - ahead, 1)] * bool(year_ago.any())
-            print(
-                " ",
-                ahead,
-                *(
-                    f"{(guess - truth[:, :, ahead - 1])[valid].square().mean():.3f}"
-                    for guess in guesses
-                ),
-            )
+    for source in read_corpus(corpus):
+        if source.name in names:
+            print_errors(model, source)
 
 
 if __name__ == "__main__":

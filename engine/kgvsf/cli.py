@@ -231,7 +231,7 @@ def _corpus(places: str | None, recipe: Path, data: Path, output: Path, **gather
     if places:
         gather_corpus(places, output=output, progress=TerminalProgress(), **gathering)
     else:
-        build_corpus(recipe, data, output, TerminalProgress())
+        build_corpus(recipe, output, TerminalProgress(), data=data)
 
 
 def _evaluate(device: str, **settings: Any) -> None:

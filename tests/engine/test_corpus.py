@@ -2,11 +2,13 @@ from datetime import date
 
 import netCDF4
 import numpy as np
+import pandas as pd
 import pytest
 import shapely
 from pyproj import Transformer
 
 from kgvsf.cli import main
+from kgvsf.data.bands import BANDS, NIR
 from kgvsf.days import day_number
 from kgvsf.training import gather
 from kgvsf.training.corpus import read_corpus
@@ -151,6 +153,22 @@ def test_green_earthnet_minicubes(minicube, tmp_path):
             file.createVariable(f"eobs_{name}", "f4", "time")[:] = value
     assert imported(tmp_path, "minicube.nc") == 0
     assert_holds(tmp_path / "corpus", minicube, 0.01)
+
+
+@pytest.mark.parametrize("columns", [["B8A"], ["B08"], ["B8A", "B08"]])
+def test_pixel_series_take_b08_where_they_lack_b8a(tmp_path, columns):
+    fake = landscape.FakeSeries(landscape.dates("2021-04-01", 12, step=10), landscape.grid(1))
+    table = pd.DataFrame(fake.counts[:, :, 0, 0].astype(float), columns=BANDS)
+    table = table.assign(date=pd.to_datetime(fake.days), sample_id="a", lon=3.0, lat=50.0)
+    if columns == ["B08"]:
+        table = table.rename(columns={"B8A": "B08"})
+    elif "B08" in columns:
+        table["B08"] = table.B8A + 100 * (table.index < 6)
+        table.loc[6:, "B8A"] = np.nan
+    table.to_parquet(tmp_path / "series.parquet")
+    assert imported(tmp_path, "series.parquet") == 0
+    (source,) = read_corpus(tmp_path / "corpus")
+    assert np.array_equal(source.sites[0].counts[0, 0, :, NIR], fake.counts[:, NIR, 0, 0])
 
 
 @pytest.mark.parametrize(

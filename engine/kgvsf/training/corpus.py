@@ -4,7 +4,6 @@ import json
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from safetensors import safe_open
@@ -22,18 +21,18 @@ CORPUS_FORMAT = 1
 class Site:
     """One image series; or, if one row high, unconnected pixel series that share dates."""
 
-    counts: Tensor  # (y, x, time, 6) int16
+    counts: Tensor  # (y, x, time, band) int16, reflectance x 10000, in the order of `BANDS`
     usable: Tensor  # (y, x, time)
     days: Tensor  # (time,)
-    has_band: Tensor  # (6,)
+    has_band: Tensor  # (band,)
     latitude: Tensor  # ()
     longitude: Tensor  # (), known only for stations
     weather: Tensor  # (day, variable) in the order of `WEATHER_SCALES`; NaN is missing
-    weather_start: Tensor  # ()
+    weather_start: Tensor  # (), the day of its first row
     measured: Tensor  # (time,) share under cloud; in a table of probes, soil moisture
 
     def weather_on(self, days: np.ndarray, names: Sequence[str]) -> np.ndarray:
-        """(day, variable); NaN beyond the record."""
+        """Those variables as (day, variable); NaN beyond the record."""
         index = days - int(self.weather_start)
         columns = [list(WEATHER_SCALES).index(name) for name in names]
         weather = self.weather.numpy().take(index, 0, mode="clip")[:, columns]
@@ -42,22 +41,26 @@ class Site:
 
     @property
     def is_points(self) -> bool:
+        """Whether its pixels are unconnected series, and not an image."""
         return len(self.usable) == 1
 
 
 @dataclass(frozen=True)
 class Source:
+    """The sites of one file of a corpus."""
+
     name: str
     sites: Sequence[Site]
     weight: float = 1.0  # its share of training samples, relative to other sources
     credit: str = ""
 
-    def about(self) -> dict[str, Any]:
+    def about(self) -> dict[str, object]:
+        """What its file, and the card of a model trained on it, say of it."""
         return {"name": self.name, "weight": self.weight, "credit": self.credit}
 
 
 def weighted_sites(sources: Sequence[Source]) -> tuple[list[Site], np.ndarray]:
-    """All sites, and how often to draw each."""
+    """All sites, and the share of draws that each gets: within a source, by the root of its size."""
     shares: list[float] = []
     for source in sources:
         sizes = np.sqrt([site.usable[..., 0].numel() for site in source.sites])
@@ -66,6 +69,7 @@ def weighted_sites(sources: Sequence[Source]) -> tuple[list[Site], np.ndarray]:
 
 
 def write_source(folder: Path, source: Source) -> None:
+    """As `NAME.safetensors`, in place of any earlier one."""
     tensors = {
         f"{index}/{name}": value.contiguous().clone()
         for index, site in enumerate(source.sites)
@@ -77,7 +81,9 @@ def write_source(folder: Path, source: Source) -> None:
 
 
 def read_corpus(folder: Path, leave_out: Collection[str] = ()) -> list[Source]:
-    folder = folder / "train" if (folder / "train").is_dir() else folder  # as gathered, with splits
+    """The folder's sources but those named; of a gathered corpus, only its `train` split."""
+    if (folder / "train").is_dir():
+        folder = folder / "train"
     paths = {path.stem: path for path in sorted(folder.glob("*.safetensors"))}
     if unknown := sorted(set(leave_out) - set(paths)):
         raise InputError(f"The corpus has no source {unknown[0]}. It has: {', '.join(paths)}.")

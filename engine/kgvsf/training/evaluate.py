@@ -5,7 +5,9 @@ import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -13,9 +15,8 @@ from torch import Tensor
 
 from kgvsf.backtest.images import SHIPPED_BLEND
 from kgvsf.backtest.trials import Gap, Trial, Trials
-from kgvsf.data.bands import NIR, RED, REFLECTANCE_SCALE, Sky
-from kgvsf.data.cube import MAX_DATES
-from kgvsf.data.filters import masked_mean
+from kgvsf.data.bands import REFLECTANCE_SCALE, Sky
+from kgvsf.data.cube import MAX_DATES, Cube
 from kgvsf.data.series import Pixels
 from kgvsf.data.weather import Weather
 from kgvsf.errors import NoImageryError
@@ -32,193 +33,145 @@ from kgvsf.screening.stack import Stack
 from kgvsf.sources.imagery.mask_sample import GOOD_SHARE, MaskSample
 from kgvsf.sources.imagery.netcdf_cube import NetcdfCube
 from kgvsf.sources.weather.as_of import WeatherAsOf
-from kgvsf.training.corpus import read_corpus, weighted_sites
-from kgvsf.training.gap_filling import TOO_LITTLE, clean_images, cloud_shapes, draw_triple, resized
-from kgvsf.training.loop import Schedule, Trainer
+from kgvsf.training.cgan import train_cgan
+from kgvsf.training.corpus import read_corpus
+from kgvsf.training.gap_filling import cloud_shapes, resized
+from kgvsf.training.scores import Scores, score
 
 GAPS = {
     "fill": (Gap(1, 1), Gap(20, 20)),
     "forecast": tuple(Gap(lead, None, lead) for lead in (10, 30, 60)),
 }
 FEWEST_DATES = 3
-SAMPLE_BLOCKS, CGAN_SIDE, CGAN_BATCH = 4, 32, 8
+SAMPLE_BLOCKS = 4
+SHORT_GAP_DAYS = 10
 Filler = Callable[[Trial, Tensor], Tensor]  # from a trial and its visible pixels to an image
 
 
+class Case(NamedTuple):
+    """What a row of the table is about."""
+
+    task: str
+    cloud_share: str
+    gap_days: str
+
+
 def evaluate(
-    cubes: Sequence[Path], model: Path | None, prithvi: Path | None, cgan: Path | None, cgan_steps: int,
-    device: torch.device, progress: Progress,
-) -> None:  # fmt: skip
-    """Prints a CSV table. Weather is as later observed, so forecasts are upper bounds."""
+    cubes: Sequence[Path],
+    device: torch.device,
+    progress: Progress,
+    *,
+    model: Path | None = None,
+    prithvi: Path | None = None,
+    cgan: Path | None = None,
+    cgan_steps: int = 2000,
+) -> None:
+    """Print a CSV table. Weather is as later observed, so forecasts are upper bounds.
+
+    `model` defaults to the shipped one. `prithvi` is a checkpoint to score too, and `cgan` a corpus
+    to train that rival on.
+    """
     if model:
         require_any(model, [ImageModel.name], "evaluate")
-    network = load_model(ImageModel, model, device)
-    if seen := {source["name"] for source in network.card.get("data", [])} & {
-        path.stem for path in cubes
-    }:
+    stored = load_model(ImageModel, model, device)
+    trained_on = {source["name"] for source in stored.card.get("data", [])}
+    if seen := trained_on & {path.stem for path in cubes}:
         progress.warn(
             f"The model was trained on {', '.join(sorted(seen))}: its scores there say nothing "
             "of accuracy."
         )
-    rival = _trained_cgan(cgan, cgan_steps, device, progress) if cgan else None
+    rivals: dict[str, Filler] = {}
+    if cgan:
+        rivals["cgan"] = _cgan_filler(train_cgan(read_corpus(cgan), cgan_steps, device, progress))
     published = load_prithvi(prithvi, device) if prithvi else None
-    seen_until = max(network.last_training_day, published.last_training_day if published else 0)
-    scores: dict[tuple[str, ...], list[list[float]]] = defaultdict(list)
+    seen_until = max(stored.last_training_day, published.last_training_day if published else 0)
+
+    scores: dict[tuple[Case, str], list[Scores]] = defaultdict(list)
     for path in progress.track("Evaluating", cubes):
         with closing(NetcdfCube(path)) as cube:
-            masks = MaskSample(cube, None)
-            dates = np.flatnonzero(masks.share(range(len(cube.days))) >= GOOD_SHARE)[
-                -MAX_DATES:
-            ].tolist()
-            if len(dates) < FEWEST_DATES:
+            sample = _clear_sample(cube, device)
+            if sample is None:
                 progress.warn(f"{path} has too few clear dates to be scored.")
                 continue
-            sample = Stack.read_sample(masks, dates, masks.blocks[:SAMPLE_BLOCKS], device)
-            others: dict[str, Filler] = {"cgan": _cgan_filler(rival)} if rival else {}
+            weather = cube.weather or Weather()
             if published:
-                others["prithvi"] = _prithvi_filler(PrithviFiller.for_cube(published.network, cube))
-            for case, trial, hidden in _cases(sample, cube.weather or Weather(), seen_until):
-                guesses = _guesses(network.network, trial, hidden)
-                guesses |= {
-                    name: fill(trial, trial.scored & ~hidden)
-                    for name, fill in others.items()
-                    if case[0] == "fill"
-                }
-                for method, guess in guesses.items():
-                    scores[*case, method].append(_measures(guess, trial, hidden))
+                rivals["prithvi"] = _prithvi_filler(PrithviFiller.for_cube(published.network, cube))
+        for case, trial, hidden in _cases(sample, weather, seen_until):
+            guesses = _guesses(stored.network, trial, hidden)
+            if case.task == "fill":
+                for method, fill in rivals.items():
+                    guesses[method] = fill(trial, trial.scored & ~hidden)
+            for method, guess in guesses.items():
+                scores[case, method].append(score(guess, trial, hidden))
     if not scores:
         raise NoImageryError("No date could be scored. Give cubes of a longer or clearer period.")
+
     writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(
-        ["task", "cloud_share", "gap_days", "method", "cases", "mae", "ssim", "ndvi_error"]
-    )
-    writer.writerows(
-        [*key, len(rows), *np.mean(rows, 0).round(4)] for key, rows in sorted(scores.items())
-    )
+    writer.writerow([*Case._fields, "method", "cases", *Scores._fields])
+    for (case, method), rows in sorted(scores.items()):
+        writer.writerow([*case, method, len(rows), *np.mean(rows, 0).round(4)])
 
 
-def _cases(
-    sample: Stack, weather: Weather, after_day: int
-) -> Iterator[tuple[tuple[str, str, str], Trial, Tensor]]:
+def _clear_sample(cube: Cube, device: torch.device) -> Stack | None:
+    """Some blocks on the latest good dates; None if those are too few."""
+    masks = MaskSample(cube, None)
+    is_good = masks.share(range(len(cube.days))) >= GOOD_SHARE
+    time_indices = np.flatnonzero(is_good)[-MAX_DATES:].tolist()
+    if len(time_indices) < FEWEST_DATES:
+        return None
+    return Stack.read_sample(masks, time_indices, masks.blocks[:SAMPLE_BLOCKS], device)
+
+
+def _cases(sample: Stack, weather: Weather, after_day: int) -> Iterator[tuple[Case, Trial, Tensor]]:
+    """Each trial with its (y, x) hidden pixels: all of them, and for a fill a real cloud's too."""
     shapes = cloud_shapes((sample.sky != Sky.CLOUD).permute(1, 2, 0).cpu())
-    last = int(sample.days[-1])
-    for task, gap in ((task, gap) for task, options in GAPS.items() for gap in options):
-        for number, trial in enumerate(
-            Trials(sample, int(sample.days.median()) + 1, after_day, gap).each(
-                WeatherAsOf(weather, last, "file")
-            )
-        ):
-            trial = Trial(
-                trial.day,
-                trial.series,
-                trial.truth,
-                trial.scored,
-                WeatherAsOf(weather, trial.day, "file"),
-            )
-            age = age_of(
-                Pixels.where(trial.series, trial.scored), sample.days.new_tensor([trial.day])
-            )
-            apart = str(gap.lead) if gap.lead else "up to 10" if age.median() <= 10 else "over 10"
-            yield (task, "all", apart), trial, trial.scored
-            if task == "fill" and shapes:
-                hidden = trial.scored & resized(shapes[number % len(shapes)], trial.series.shape).to(
-                    trial.scored.device
-                )
+    for task, gaps in GAPS.items():
+        for gap in gaps:
+            for number, trial in enumerate(_trials(sample, weather, after_day, gap)):
+                gap_days = str(gap.lead) if gap.lead else _gap_of_fill(trial)
+                yield Case(task, "all", gap_days), trial, trial.scored
+                if task != "fill" or not shapes:
+                    continue
+                cloud = resized(shapes[number % len(shapes)], trial.series.shape)
+                hidden = trial.scored & cloud.to(trial.scored.device)
                 if hidden.any():
-                    yield (
-                        (
-                            task,
-                            "under half" if hidden.sum() < trial.scored.sum() / 2 else "over half",
-                            apart,
-                        ),
-                        trial,
-                        hidden,
-                    )
+                    is_small = hidden.sum() < trial.scored.sum() / 2
+                    cloud_share = "under half" if is_small else "over half"
+                    yield Case(task, cloud_share, gap_days), trial, hidden
+
+
+def _trials(sample: Stack, weather: Weather, after_day: int, gap: Gap) -> list[Trial]:
+    """Dates of the middle of the sample's period, each with the weather as it was observed."""
+    trials = Trials(sample, int(sample.days.median()) + 1, after_day, gap)
+    return [
+        replace(trial, weather_as_of=WeatherAsOf(weather, trial.day, "file"))
+        for trial in trials.each(WeatherAsOf(weather, int(sample.days[-1]), "file"))
+    ]
+
+
+def _gap_of_fill(trial: Trial) -> str:
+    pixels = Pixels.where(trial.series, trial.scored)
+    age = age_of(pixels, trial.series.days.new_tensor([trial.day])).median()
+    return f"up to {SHORT_GAP_DAYS}" if age <= SHORT_GAP_DAYS else f"over {SHORT_GAP_DAYS}"
 
 
 def _guesses(model: ImageModel, trial: Trial, hidden: Tensor) -> dict[str, Tensor]:
+    """By method, (y, x, band) reflectance. The anchor and the network learn from what is not hidden."""
     pixels = Pixels.where(trial.series, trial.series.usable[0].any(-1))
     estimator = Estimator(model, trial.series, trial.day)
-    estimates = estimator(
-        pixels, [weather_input(trial.weather_as_of.known, model.config, trial.day, hidden.device)]
-    )
+    weather = weather_input(trial.weather_as_of.known, model.config, trial.day, hidden.device)
+    estimates = estimator(pixels, [weather])
     guesses = {"baseline": pixels.image(baseline(pixels, estimator.day))}
-    for name, blend in (("anchor", Blend(0, SHIPPED_BLEND.seasonal)), ("network", Blend(1, 0))):
-        guesses[name] = image = pixels.image(estimates.blended(blend))
-        target = Target(
-            trial.series,
-            trial.day,
-            trial.truth,
-            trial.scored & ~hidden,
-            image,
-            pixels.image(estimates.expected_error),
-        )
-        if join := fit_same_day(target):
-            guesses[name] = image.index_put((hidden,), join.apply(target, hidden)[0])
+    blends = {"anchor": Blend(0, SHIPPED_BLEND.seasonal), "network": Blend(1, 0)}
+    for method, blend in blends.items():
+        image = pixels.image(estimates.blended(blend))
+        error = pixels.image(estimates.expected_error)
+        target = Target(trial.series, trial.day, trial.truth, trial.scored & ~hidden, image, error)
+        if regression := fit_same_day(target):
+            corrected, _ = regression.apply(target, hidden)
+            image = image.index_put((hidden,), corrected)
+        guesses[method] = image
     return guesses
-
-
-def _measures(guess: Tensor, trial: Trial, hidden: Tensor) -> list[float]:
-    """On hidden pixels only. SSIM has windows of 7 x 7, with the truth around the gap left in."""
-    first, second = (
-        image.permute(2, 0, 1)[trial.series.has_band[0]]
-        for image in (torch.where(hidden[..., None], guess, trial.truth), trial.truth)
-    )
-    mean, other, square, other_square, product = masked_mean(
-        torch.stack([first, second, first**2, second**2, first * second]), trial.scored, 3
-    )
-    spread = square - mean**2 + other_square - other**2
-    ssim = (
-        (2 * mean * other + 1e-4)
-        * (2 * (product - mean * other) + 9e-4)
-        / ((mean**2 + other**2 + 1e-4) * (spread + 9e-4))
-    )
-    ndvi = [
-        (image[..., NIR] - image[..., RED]) / (image[..., NIR] + image[..., RED] + 1e-6)
-        for image in (guess, trial.truth)
-    ]
-    return [
-        values[..., hidden].mean().item()
-        for values in ((first - second).abs(), ssim, (ndvi[0] - ndvi[1]).abs())
-    ]
-
-
-def _trained_cgan(corpus: Path, steps: int, device: torch.device, progress: Progress) -> Cgan:
-    sites = [
-        site
-        for site in weighted_sites(read_corpus(corpus))[0]
-        if min(site.usable.shape[:2]) >= CGAN_SIDE
-    ]
-    shapes = [shape for site in sites for shape in cloud_shapes(site.usable)]
-    sites = [site for site in sites if len(clean_images(site)) >= 3]
-    if not sites:
-        raise NoImageryError(TOO_LITTLE)
-
-    def losses(model: Cgan, step: int, rng: np.random.Generator) -> dict[str, Tensor]:
-        triples = [
-            draw_triple(sites[i], shapes, CGAN_SIDE, rng, all_frames=False)
-            for i in rng.integers(len(sites), size=CGAN_BATCH)
-        ]
-        counts, known, covered = (
-            torch.stack([getattr(t, name) for t in triples]).to(device)
-            for name in ("counts", "known", "covered")
-        )
-        return model.losses(counts, covered | ~known, covered & known)
-
-    torch.manual_seed(0)
-    model = Cgan().to(device)
-    # The paper's rates: 5e-4 for the generator and a fifth of that for the critics.
-    return (
-        Trainer(
-            model,
-            losses,
-            Schedule(steps, 5e-4, weight_decay=0),
-            slower=(model.critics, 0.2),
-            if_diverged="Give fewer --cgan-steps, or another corpus as --cgan.",
-        )
-        .run(progress)
-        .requires_grad_(False)
-    )
 
 
 def _prithvi_filler(filler: PrithviFiller) -> Filler:
@@ -228,6 +181,7 @@ def _prithvi_filler(filler: PrithviFiller) -> Filler:
 def _cgan_filler(model: Cgan) -> Filler:
     def fill(trial: Trial, visible: Tensor) -> Tensor:
         counts, cloudy, _ = neighbours(trial.series, trial.day, trial.truth, visible)
-        return model(counts[None], cloudy[None])[0, 1].permute(1, 2, 0) / REFLECTANCE_SCALE
+        _, middle, _ = model(counts[None], cloudy[None])[0]
+        return middle.permute(1, 2, 0) / REFLECTANCE_SCALE
 
     return fill

@@ -8,8 +8,11 @@ from torch import Tensor
 
 from kgvsf.errors import NoImageryError
 from kgvsf.training.corpus import Site
+from kgvsf.training.samples import random_window
 
-CLEAN_SHARE = 0.9
+FRAMES = 3
+CLEAN_SHARE = 0.9  # of the pixels that are ever usable
+PARTLY_CLEAR = (0.05, 0.95)  # the clear share of an image whose mask is worth borrowing
 TOO_LITTLE = (
     "Gap filling is learnt from three clean dates and partly cloudy ones. Give a longer period."
 )
@@ -17,7 +20,9 @@ TOO_LITTLE = (
 
 @dataclass(frozen=True)
 class Triple:
-    counts: Tensor  # (3, 6, y, x)
+    """Three clean images in a row, and the clouds that are laid over them."""
+
+    counts: Tensor  # (3, band, y, x)
     known: Tensor  # (3, y, x): really clear
     covered: Tensor  # (3, y, x): under the borrowed masks
     days: list[int]
@@ -25,18 +30,21 @@ class Triple:
 
 def cloud_shapes(usable: Tensor) -> list[Tensor]:
     """The (y, x) masks of partly cloudy dates, from (y, x, time)."""
-    return [~mask for mask in usable.permute(2, 0, 1) if 0.05 < mask.float().mean() < 0.95]
+    least, most = PARTLY_CLEAR
+    return [~mask for mask in usable.permute(2, 0, 1) if least < mask.float().mean() < most]
 
 
 def clean_images(site: Site) -> np.ndarray:
+    """The time indices of the images that have next to no cloud."""
     return np.flatnonzero(site.usable.sum((0, 1)) / site.usable.any(-1).sum() >= CLEAN_SHARE)
 
 
-def resized(shape: Tensor, size: tuple[int, int]) -> Tensor:
-    rows, columns = (
-        torch.arange(new) * old // new for new, old in zip(size, shape.shape, strict=True)
-    )
-    return shape[rows[:, None], columns]
+def resized(mask: Tensor, size: tuple[int, int]) -> Tensor:
+    """A (y, x) mask stretched to that height and width, by nearest neighbour."""
+    height, width = size
+    rows = torch.arange(height) * mask.shape[0] // height
+    columns = torch.arange(width) * mask.shape[1] // width
+    return mask[rows[:, None], columns]
 
 
 def draw_triple(
@@ -44,22 +52,22 @@ def draw_triple(
 ) -> Triple:
     """Experiment E1 covers the middle date; E2, with `all_frames`, any of the three."""
     clean = clean_images(site)
-    if len(clean) < 3 or not shapes:
+    if len(clean) < FRAMES or not shapes:
         raise NoImageryError(TOO_LITTLE)
-    dates = clean[(first := rng.integers(len(clean) - 2)) : first + 3]
-    window = tuple(
-        slice(start := rng.integers(max(1, size - side + 1)), start + side)
-        for size in site.usable.shape[:2]
-    )
-    known = site.usable[window][..., dates].permute(2, 0, 1)
-    chosen = (int(rng.integers(1, 8)) if all_frames else 0b010) >> np.arange(3) & 1
-    size = known.shape[1], known.shape[2]
-    covered = torch.stack(
-        [resized(shapes[rng.integers(len(shapes))], size) & bool(hit) for hit in chosen]
-    )
+    first = rng.integers(len(clean) - FRAMES + 1)
+    time_indices = clean[first : first + FRAMES]
+    window = random_window(site, side, rng)
+    known = site.usable[window][..., time_indices].permute(2, 0, 1)
+
+    frames_to_cover = int(rng.integers(1, 2**FRAMES)) if all_frames else 0b010  # one bit each
+    covered = torch.zeros(known.shape, dtype=torch.bool)
+    for frame in range(FRAMES):
+        shape = shapes[rng.integers(len(shapes))]
+        if frames_to_cover & (1 << frame):
+            covered[frame] = resized(shape, (known.shape[1], known.shape[2]))
     return Triple(
-        site.counts[window][:, :, dates].permute(2, 3, 0, 1).float(),
-        known,
-        covered,
-        site.days[dates].tolist(),
+        counts=site.counts[window][:, :, time_indices].permute(2, 3, 0, 1).float(),
+        known=known,
+        covered=covered,
+        days=site.days[time_indices].tolist(),
     )

@@ -26,20 +26,38 @@ from kgvsf.sources.weather.services import WeatherService
 from kgvsf.training.corpus import Source, write_source
 from kgvsf.training.ingest import site_of
 
-SIDE_METRES, FEWEST_DATES = 1280, 7
+SIDE_METRES = 1280
+FEWEST_DATES = 7
 SPLITS = ("train", "train", "train", "validation", "test")
+# West, south, east and north, in degrees: the inhabited world, and the contiguous US.
+REGIONS = {"global": (-180, -56, 180, 72), "cropland": (-124, 26, -70, 49)}
 TRIES_A_PLACE = 30  # most random places are sea, or not cropland
 PAUSE_SECONDS = 0.5  # between places, so as to stay a polite client
-CROP_CODES = [*range(1, 61), *range(66, 78), *range(204, 255)]
+POINT_DEGREES = 1e-6
+CROP_CODES = [*range(1, 61), *range(66, 78), *range(204, 255)]  # of the Cropland Data Layer
+LEAST_CROP_SHARE = 0.5
+SCL_WATER = 6
+MOST_WATER_SHARE = 0.5
 
 
 def gather_corpus(
-    places: str, count: int, year: int, imagery: str, seed: int, output: Path, progress: Progress
+    places: str,
+    output: Path,
+    progress: Progress,
+    *,
+    count: int = 10_000,
+    year: int = 2021,
+    imagery: str = "auto",
+    seed: int = 0,
 ) -> None:
-    """`places` is `global`, `cropland` or a vector file. A rerun goes on where the last one stopped."""
+    """Save a year of up to `count` places. A rerun goes on where the last one stopped.
+
+    `places` is `global`, `cropland` or a vector file; `imagery` is `auto` or a STAC API's URL.
+    """
     rejected = output / "rejected.txt"
-    skipped, kept = set(rejected.read_text().split() if rejected.exists() else []), 0
+    skipped = set(rejected.read_text().split() if rejected.exists() else [])
     splits = {_cell(path.stem): path.parent.name for path in output.glob("*/*_*_*.safetensors")}
+    kept = 0
     for lon, lat in _candidates(places, count, seed):
         name = f"{year}_{lon:.4f}_{lat:.4f}"
         # The first cell always trains, or a few areas close together might leave nothing to train on.
@@ -49,9 +67,8 @@ def gather_corpus(
             progress.cancelled.wait(PAUSE_SECONDS)
             progress.check()
             try:
-                source = _fetch(
-                    name, lon, lat, year, imagery, places == "cropland", progress.for_part()
-                )
+                crops_only = places == "cropland"
+                source = _fetch(name, lon, lat, year, imagery, crops_only, progress.for_part())
             except ServiceError as error:
                 raise ServiceError(
                     f"{error} Places saved: {kept}. Run the same command to go on."
@@ -64,7 +81,8 @@ def gather_corpus(
                 output.mkdir(parents=True, exist_ok=True)
                 with rejected.open("a") as log:
                     log.write(f"{name}\n")
-        kept += name not in skipped
+        if name not in skipped:
+            kept += 1
         progress.show("Gathering", kept, count)
         if kept == count:
             break
@@ -78,9 +96,8 @@ def gather_corpus(
 
 def split_of(lon: float, lat: float) -> str:
     """By whole cells of one degree, about a Sentinel-2 tile, so that neighbours share a split."""
-    return SPLITS[
-        hashlib.sha256(f"{math.floor(lon)} {math.floor(lat)}".encode()).digest()[0] % len(SPLITS)
-    ]
+    digest = hashlib.sha256(f"{math.floor(lon)} {math.floor(lat)}".encode()).digest()
+    return SPLITS[digest[0] % len(SPLITS)]
 
 
 def _cell(name: str) -> tuple[int, int]:
@@ -89,19 +106,17 @@ def _cell(name: str) -> tuple[int, int]:
 
 
 def _candidates(places: str, count: int, seed: int) -> Iterator[tuple[float, float]]:
+    """Longitudes and latitudes to try: inside a file's features, or spread evenly by area."""
     rng = np.random.default_rng(seed)
-    if places not in ("global", "cropland"):
-        inner = shapely.get_coordinates(
-            shapely.point_on_surface(read_features(Path(places)).to(WGS84))
-        )
-        yield from rng.permutation(inner).tolist()
+    if places not in REGIONS:
+        points = shapely.point_on_surface(read_features(Path(places)).to(WGS84))
+        yield from rng.permutation(shapely.get_coordinates(points)).tolist()
         return
-    west, south, east, north = (-180, -56, 180, 72) if places == "global" else (-124, 26, -70, 49)
-    for _ in range(count * TRIES_A_PLACE):  # even by area
-        yield (
-            rng.uniform(west, east),
-            math.degrees(math.asin(rng.uniform(*np.sin(np.radians([south, north]))))),
-        )
+    west, south, east, north = REGIONS[places]
+    for _ in range(count * TRIES_A_PLACE):
+        lon = rng.uniform(west, east)
+        sine_of_lat = rng.uniform(*np.sin(np.radians([south, north])))
+        yield lon, math.degrees(math.asin(sine_of_lat))
 
 
 def _fetch(
@@ -113,29 +128,30 @@ def _fetch(
     crops_only: bool,
     progress: Progress,
 ) -> Source | None:
-    point = Area(shapely.Point(lon, lat).buffer(1e-6), WGS84, is_box=True)
-    west, south = (
-        np.round(point.outline(crs := f"EPSG:{point.zone()}").bounds[:2], -1) - SIDE_METRES / 2
-    )
-    first, last = date(year, 1, 1), date(year, 12, 31)
+    """The square around a point; None if it is too cloudy, mostly water, or not the crops wanted."""
+    point = Area(shapely.Point(lon, lat).buffer(POINT_DEGREES), WGS84, is_box=True)
+    crs = f"EPSG:{point.zone()}"
+    centre = np.round(point.outline(crs).bounds[:2], -1)  # on a corner of the 10 m pixels
+    west, south = centre - SIDE_METRES / 2
+    first = day_number(date(year, 1, 1))
+    last = day_number(date(year, 12, 31))
     box = (west, south, west + SIDE_METRES, south + SIDE_METRES)
     settings = ImagerySettings(catalogue, is_remote=True, aoi=box, aoi_crs=crs)
     session = Session(progress)
     with Imagery(settings, session) as imagery:
         if crops_only and imagery.area:
             with cropland.cropland_layer(imagery.area, year, year, session) as (layer, _):
-                if np.isin(layer.read(1), CROP_CODES).mean() < 0.5:
+                if np.isin(layer.read(1), CROP_CODES).mean() < LEAST_CROP_SHARE:
                     return None
-        cube = imagery.cube([(day_number(first), day_number(last))])
+        cube = imagery.cube([(first, last)])
         shares = MaskSample(cube, None).share(range(len(cube.days)))
         if (shares >= GOOD_SHARE).sum() < FEWEST_DATES:
             return None
         classes = cube.read_scl([int(shares.argmax())], cube.whole)
-        if classes is not None and (classes == 6).mean() > 0.5:  # water
+        if classes is not None and (classes == SCL_WATER).mean() > MOST_WATER_SHARE:
             return None
         stack = Stack.read(cube, range(len(cube.days)), cube.whole, torch.device("cpu")).screened()
     # Thousands of places would exceed Open-Meteo's daily limit.
-    weather = WeatherService(lon, lat, session, power_first=True).weather(
-        day_number(first) - WEATHER_BEFORE, day_number(last)
-    )
+    service = WeatherService(lon, lat, session, power_first=True)
+    weather = service.weather(first - WEATHER_BEFORE, last)
     return Source(name, [site_of(stack, weather)], credit="; ".join(weather.credits))

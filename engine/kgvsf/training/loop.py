@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 import torch
@@ -21,22 +21,37 @@ from kgvsf.errors import KgvsfError
 from kgvsf.progress import Progress
 from kgvsf.training.processes import average_gradients, process_rank
 
+if TYPE_CHECKING:
+    from torch.utils.tensorboard import SummaryWriter
+
 Model = TypeVar("Model", bound=nn.Module)
 CHECKPOINT_SECONDS = 60
+PROGRESS_STEPS = 1000
+ADAM_BETAS = (0.9, 0.98)
+MAX_GRADIENT_NORM = 1.0
+WARM_UP_SHARE = 0.03  # of the run
+FIRST_RATE_SHARE = 0.1  # of the peak rate
+LAST_RATE_SHARE = 0.03
+# The averaged weights remember an eighth of the steps so far, up to about 300.
+AVERAGED_PART = 8
+LEAST_AVERAGING_RATE = 0.003
 
 
 @dataclass(frozen=True)
 class Schedule:
+    """The optimiser's settings. A model's card records them under these names."""
+
     steps: int
-    rate: float
+    rate: float  # the learning rate at its peak
     seed: int = 0
     weight_decay: float = 0.05
     mixed_precision: bool = False
 
     def rate_at(self, share_done: float) -> float:
         """A short warm-up, then a cosine."""
-        warm = min(1.0, 0.1 + share_done / 0.03)
-        return self.rate * warm * (0.03 + 0.97 * (1 + math.cos(math.pi * share_done)) / 2)
+        warm_up = min(1.0, FIRST_RATE_SHARE + share_done / WARM_UP_SHARE)
+        cosine = (1 + math.cos(math.pi * share_done)) / 2
+        return self.rate * warm_up * (LAST_RATE_SHARE + (1 - LAST_RATE_SHARE) * cosine)
 
 
 class Trainer(Generic[Model]):
@@ -55,15 +70,15 @@ class Trainer(Generic[Model]):
         `if_diverged` tells the user what to change should the loss stop being a number.
         """
         self._if_diverged = if_diverged
-        self.model, self.losses, self.schedule = model, losses, schedule
+        self.model = model
+        self.losses = losses
+        self.schedule = schedule
         self.average = copy.deepcopy(model)
-        slow = list(slower[0].parameters()) if slower else []
-        groups: list[dict[str, Any]] = [
-            {"params": [p for p in model.parameters() if all(p is not s for s in slow)], "share": 1}
-        ]
-        groups += [{"params": slow, "share": slower[1]}] if slower else []
         self.optimiser = torch.optim.AdamW(
-            groups, betas=(0.9, 0.98), weight_decay=schedule.weight_decay, fused=True
+            _parameter_groups(model, slower),
+            betas=ADAM_BETAS,
+            weight_decay=schedule.weight_decay,
+            fused=True,
         )
         self.step = 0
         self.history: list[dict[str, float]] = []
@@ -81,39 +96,36 @@ class Trainer(Generic[Model]):
             self._restore(checkpoint)
             progress.info(f"Resuming at step {self.step}.")
         self.model.train()
-        board: Any = _tensorboard(logs, self.step) if logs and not process_rank() else None
-        started = saved = time.monotonic()
-        while (
-            share := max(self.step / self.schedule.steps, (time.monotonic() - started) / seconds)
-        ) < 1:
-            if (
-                checkpoint
-                and not process_rank()
-                and (progress.cancelled.is_set() or time.monotonic() > saved + CHECKPOINT_SECONDS)
-            ):
+        writes = process_rank() == 0
+        board = _tensorboard(logs, self.step) if logs and writes else None
+        started = time.monotonic()
+        saved = started
+        while True:
+            share_done = max(
+                self.step / self.schedule.steps, (time.monotonic() - started) / seconds
+            )
+            if share_done >= 1:
+                break
+            is_due = progress.cancelled.is_set() or time.monotonic() > saved + CHECKPOINT_SECONDS
+            if checkpoint and writes and is_due:
                 self._save(checkpoint)
                 saved = time.monotonic()
             progress.check()
-            progress.show("Training", int(1000 * share), 1000)
-            self._advance(share)
-            for name, loss in self.history[-1].items() if board else []:
-                board.add_scalar(f"loss/{name}", loss, self.step)
+            progress.show("Training", int(PROGRESS_STEPS * share_done), PROGRESS_STEPS)
+            self._advance(share_done)
+            if board:
+                for name, loss in self.history[-1].items():
+                    board.add_scalar(f"loss/{name}", loss, self.step)
         if board:
             board.close()
-        progress.show("Training", 1000, 1000)
+        progress.show("Training", PROGRESS_STEPS, PROGRESS_STEPS)
         return self.average.eval()
 
     def curve(self, points: int = 10) -> list[dict[str, float]]:
         """Mean losses over equal parts of the run."""
         size = max(1, math.ceil(len(self.history) / points))
         parts = [self.history[start : start + size] for start in range(0, len(self.history), size)]
-        return [
-            {
-                name: round(float(np.mean([r[name] for r in part if name in r])), 4)
-                for name in part[-1]
-            }
-            for part in parts
-        ]
+        return [{name: _mean_loss(part, name) for name in part[-1]} for part in parts]
 
     def _advance(self, share_done: float) -> None:
         rng = np.random.default_rng([self.schedule.seed, self.step, process_rank()])
@@ -127,26 +139,31 @@ class Trainer(Generic[Model]):
         self.optimiser.zero_grad()
         total.backward()
         average_gradients(self.model.parameters())
-        nn.utils.clip_grad_norm_(self.model.parameters(), 1.0)
+        nn.utils.clip_grad_norm_(self.model.parameters(), MAX_GRADIENT_NORM)
         for group in self.optimiser.param_groups:
             group["lr"] = group["share"] * self.schedule.rate_at(share_done)
         self.optimiser.step()
         self.step += 1
-        pull = max(0.003, 8 / (self.step + 7))
-        pairs = zip(
-            self.average.state_dict().values(), self.model.state_dict().values(), strict=True
-        )
-        for mean, value in pairs:
-            mean.copy_(mean.lerp(value, pull) if value.is_floating_point() else value)
+        self._update_average()
         self.history.append({name: loss.item() for name, loss in losses.items()})
+
+    def _update_average(self) -> None:
+        rate = max(LEAST_AVERAGING_RATE, AVERAGED_PART / (self.step + AVERAGED_PART - 1))
+        latest = self.model.state_dict()
+        for name, mean in self.average.state_dict().items():
+            if mean.is_floating_point():
+                mean.copy_(mean.lerp(latest[name], rate))
+            else:
+                mean.copy_(latest[name])
 
     def _save(self, path: Path) -> None:
         groups = {"model": self.model.state_dict(), "average": self.average.state_dict()}
-        groups |= {
-            str(index): state for index, state in self.optimiser.state_dict()["state"].items()
-        }
+        for index, moments in self.optimiser.state_dict()["state"].items():
+            groups[str(index)] = moments
         tensors = {
-            f"{g}/{name}": v.cpu() for g, values in groups.items() for name, v in values.items()
+            f"{group}/{name}": value.cpu()
+            for group, values in groups.items()
+            for name, value in values.items()
         }
         with replacing(path) as temporary:
             save_file(tensors, temporary, {"history": json.dumps(self.history)})
@@ -165,7 +182,23 @@ class Trainer(Generic[Model]):
         self.step = len(self.history)
 
 
-def _tensorboard(folder: Path, step: int) -> Any:
+def _parameter_groups(
+    model: nn.Module, slower: tuple[nn.Module, float] | None
+) -> list[dict[str, Any]]:
+    """The optimiser's groups, each with its share of the learning rate."""
+    if slower is None:
+        return [{"params": list(model.parameters()), "share": 1}]
+    part, share = slower
+    slow = set(part.parameters())
+    others = [parameter for parameter in model.parameters() if parameter not in slow]
+    return [{"params": others, "share": 1}, {"params": list(part.parameters()), "share": share}]
+
+
+def _mean_loss(steps: list[dict[str, float]], name: str) -> float:
+    return round(float(np.mean([losses[name] for losses in steps if name in losses])), 4)
+
+
+def _tensorboard(folder: Path, step: int) -> "SummaryWriter | None":
     """None unless TensorBoard is installed, as the `train` extra does."""
     if find_spec("tensorboard") is None:
         return None

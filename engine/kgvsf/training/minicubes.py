@@ -3,25 +3,38 @@
 import re
 from datetime import date
 from pathlib import Path
-from typing import Any
 from zipfile import BadZipFile
 
 import netCDF4
 import numpy as np
 import torch
 
-from kgvsf.data.bands import REFLECTANCE_SCALE, Sky
+from kgvsf.data.bands import BANDS, REFLECTANCE_SCALE, Sky
 from kgvsf.data.weather import Weather
 from kgvsf.days import day_number
 from kgvsf.errors import InputError
 from kgvsf.netcdf import open_netcdf
 from kgvsf.screening.stack import Stack
 
-_LATITUDE_BANDS = "CDEFGHJKLMNPQRSTUVWX"
+MINICUBE_BANDS = ("B02", "B03", "B04", "B8A")
+MAX_REFLECTANCE = 3
 _EOBS = {"rr": "precip_mm", "pp": "pressure_hpa", "tg": "tmean_c", "tn": "tmin_c", "tx": "tmax_c"}
+
+# EarthNet2021. Its files' names give the latitude only as the letter of a Sentinel-2 tile.
+_LATITUDES = dict(zip("CDEFGHJKLMNPQRSTUVWX", range(-76, 84, 8), strict=True))
+_IMAGE_INTERVAL_DAYS = 5  # and the first image is on the fifth day
+_WEATHER_CELLS = slice(39, 41)  # those over the images
+_WEATHER_SCALING = {  # factor and offset from the unit range, in the order of its channels
+    "precip_mm": (50, 0),
+    "pressure_hpa": (200, 900),
+    "tmean_c": (100, -50),
+    "tmin_c": (100, -50),
+    "tmax_c": (100, -50),
+}
 
 
 def is_minicube(path: Path) -> bool:
+    """Whether the file is meant to be one of either kind."""
     if path.suffix != ".nc" or not path.is_file():
         return path.suffix == ".npz"
     try:
@@ -32,6 +45,7 @@ def is_minicube(path: Path) -> bool:
 
 
 def read_minicube(path: Path) -> tuple[Stack, Weather]:
+    """Its images, not yet screened, and its daily weather."""
     try:
         return _earthnet(path) if path.suffix == ".npz" else _green_earthnet(path)
     except (OSError, KeyError, IndexError, ValueError, EOFError, BadZipFile) as error:
@@ -41,57 +55,51 @@ def read_minicube(path: Path) -> tuple[Stack, Weather]:
 
 
 def _earthnet(path: Path) -> tuple[Stack, Weather]:
-    """Images come every fifth day from the fifth; weather is daily and scaled to the unit range."""
-    band, start = re.findall(r"\d\d([A-Z])[A-Z]{2}_(\d{4}-\d\d-\d\d)_", path.name)[0]
+    letter, iso_date = re.findall(r"\d\d([A-Z])[A-Z]{2}_(\d{4}-\d\d-\d\d)_", path.name)[0]
+    first = day_number(date.fromisoformat(iso_date))
     with np.load(path) as file:
-        images = file["highresdynamic"].transpose(3, 2, 0, 1)
-        daily = file["mesodynamic"][39:41, 39:41].astype(float).mean((0, 1))
-    first, (rain, pressure, *temperatures) = day_number(date.fromisoformat(start)), daily
-    values = [50 * rain, 200 * pressure + 900, *(100 * scaled - 50 for scaled in temperatures)]
-    weather = Weather.from_rows(
-        first + np.arange(len(rain)), dict(zip(_EOBS.values(), values, strict=True))
-    )
-    days = first + 4 + 5 * np.arange(len(images))
-    return _stack(
-        images[:, :4], images[:, -1] != 0, days, 8 * _LATITUDE_BANDS.index(band) - 76
-    ), weather
+        layers = file["highresdynamic"].transpose(3, 2, 0, 1)  # (time, layer, y, x)
+        scaled = file["mesodynamic"][_WEATHER_CELLS, _WEATHER_CELLS].astype(float).mean((0, 1))
+    columns = {
+        name: factor * values + offset
+        for (name, (factor, offset)), values in zip(_WEATHER_SCALING.items(), scaled, strict=True)
+    }
+    weather = Weather.from_rows(first + np.arange(scaled.shape[1]), columns)
+    days = first - 1 + _IMAGE_INTERVAL_DAYS * np.arange(1, len(layers) + 1)
+    images = layers[:, : len(MINICUBE_BANDS)]
+    cloud = layers[:, -1] != 0
+    return _stack(images, cloud, days, _LATITUDES[letter]), weather
 
 
 def _green_earthnet(path: Path) -> tuple[Stack, Weather]:
     with open_netcdf(path) as file:
 
-        def values(name: str) -> np.ndarray:
-            variable = file[name]
-            return np.moveaxis(
-                np.ma.filled(variable[:].astype(float), np.nan),
-                variable.dimensions.index("time"),
-                0,
-            )
+        def by_time(name: str) -> np.ndarray:
+            values = np.ma.filled(file[name][:].astype(float), np.nan)
+            return np.moveaxis(values, file[name].dimensions.index("time"), 0)
 
-        times: Any = netCDF4.num2date(file["time"][:], file["time"].units)
-        days = np.array([day_number(date(t.year, t.month, t.day)) for t in times])
-        images = np.stack([values(f"s2_{band}") for band in ("B02", "B03", "B04", "B8A")], 1)
-        cloud = values("s2_dlmask" if "s2_dlmask" in file.variables else "s2_mask") != 0
-        weather = Weather.from_rows(
-            days, {ours: values(f"eobs_{theirs}") for theirs, ours in _EOBS.items()}
-        )
-        taken = np.isfinite(images).any((1, 2, 3))
-        return _stack(
-            images[taken], cloud[taken], days[taken], float(file["lat"][:].mean())
-        ), weather
+        times = np.asarray(netCDF4.num2date(file["time"][:], file["time"].units))
+        days = np.array([day_number(date(time.year, time.month, time.day)) for time in times])
+        images = np.stack([by_time(f"s2_{band}") for band in MINICUBE_BANDS], 1)
+        cloud = by_time("s2_dlmask" if "s2_dlmask" in file.variables else "s2_mask") != 0
+        columns = {ours: by_time(f"eobs_{theirs}") for theirs, ours in _EOBS.items()}
+        latitude = float(file["lat"][:].mean())
+    has_image = np.isfinite(images).any((1, 2, 3))
+    stack = _stack(images[has_image], cloud[has_image], days[has_image], latitude)
+    return stack, Weather.from_rows(days, columns)
 
 
 def _stack(images: np.ndarray, cloud: np.ndarray, days: np.ndarray, latitude: float) -> Stack:
-    """From (time, 4, y, x) reflectance."""
-    counts = (
-        (np.nan_to_num(images.astype(np.float32)).clip(0, 3) * REFLECTANCE_SCALE)
-        .round()
-        .astype(np.int16)
-    )
-    sky = np.select([(counts == 0).any(1), cloud], [Sky.NO_DATA, Sky.CLOUD], Sky.CLEAR).astype(
-        np.uint8
-    )
-    counts = np.pad(counts, [(0, 0), (0, 2), (0, 0), (0, 0)])
+    """From (time, band, y, x) reflectance in `MINICUBE_BANDS`, and a (time, y, x) cloud mask."""
+    reflectance = np.nan_to_num(images.astype(np.float32)).clip(0, MAX_REFLECTANCE)
+    measured = (reflectance * REFLECTANCE_SCALE).round().astype(np.int16)
+    sky = np.select([(measured == 0).any(1), cloud], [Sky.NO_DATA, Sky.CLOUD], Sky.CLEAR)
+    counts = np.zeros((len(days), len(BANDS), *sky.shape[1:]), np.int16)
+    counts[:, [BANDS.index(band) for band in MINICUBE_BANDS]] = measured
     return Stack(
-        torch.tensor(counts), torch.tensor(sky), torch.tensor(days), torch.arange(6) < 4, latitude
+        counts=torch.tensor(counts),
+        sky=torch.tensor(sky.astype(np.uint8)),
+        days=torch.tensor(days),
+        has_band=torch.tensor([band in MINICUBE_BANDS for band in BANDS]),
+        latitude=latitude,
     )

@@ -9,10 +9,11 @@ from torch import nn
 
 
 def join_processes(device: torch.device) -> torch.device:
-    """This process's own device."""
+    """Meet the other processes, if there are any. Returns this one's own device."""
     if int(os.environ.get("WORLD_SIZE", 1)) > 1:
         if device.type == "cuda":
-            torch.cuda.set_device(device := torch.device("cuda", int(os.environ["LOCAL_RANK"])))
+            device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
+            torch.cuda.set_device(device)
         dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
     return device
 
@@ -25,10 +26,12 @@ def leave_processes() -> None:
 
 
 def process_count() -> int:
+    """One, unless several have joined."""
     return dist.get_world_size() if dist.is_available() and dist.is_initialized() else 1
 
 
 def process_rank() -> int:
+    """This process's number, from 0."""
     return dist.get_rank() if process_count() > 1 else 0
 
 
@@ -38,7 +41,6 @@ def average_gradients(parameters: Iterable[nn.Parameter]) -> None:
         gradients = [part.grad for part in parameters if part.grad is not None]
         joined = torch.cat([gradient.flatten() for gradient in gradients]) / process_count()
         dist.all_reduce(joined)
-        for gradient, mean in zip(
-            gradients, joined.split([g.numel() for g in gradients]), strict=True
-        ):
+        means = joined.split([gradient.numel() for gradient in gradients])
+        for gradient, mean in zip(gradients, means, strict=True):
             gradient.copy_(mean.view_as(gradient))

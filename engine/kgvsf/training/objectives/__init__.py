@@ -1,1 +1,1 @@
-"""One module for each network, with its `BUDGETS` by preset and its `build_objective(run)`."""
+"""One module for each stored network, with its `BUDGETS` by preset and its `build_objective(run)`."""

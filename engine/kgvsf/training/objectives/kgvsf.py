@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -18,35 +19,59 @@ from kgvsf.training.samples import Batch, Sampler
 # `paper`: 800 epochs of 50,000 series, the first 500 in phase 1.
 BUDGETS = {"paper": Budget(312_500, 128, 1e-4), "small": Budget(6000, 32, 2e-3)}
 PHASE_1_SHARE = {"paper": 5 / 8, "small": 0.1}
+WEATHER_LOSS_WEIGHT = 0.1
+SPREAD_LOSS_WEIGHT = 0.3
+CONTEXT_SHARE = 0.6  # of the samples; the head must do without KG-VSF's embedding in the rest
+# Reflectances that bring the head's two losses near one.
+ERROR_SCALE = 0.02
+SPREAD_SCALE = 0.005
 
 
-# Whether each objective forecasts, and what weather it gets (section 6.1).
-OBJECTIVES = {
-    "kg-vsf": (True, "all"),
-    "mm-vsf": (True, "past"),
-    "sm-vsf": (True, "none"),
-    "mm-mr": (False, "past"),
-    "sm-mr": (False, "none"),
+class Comparison(NamedTuple):
+    """One of the pretraining objectives that the paper compares (section 6.1)."""
+
+    forecasts: bool
+    weather_use: str
+
+
+COMPARISONS = {
+    "kg-vsf": Comparison(forecasts=True, weather_use="all"),
+    "mm-vsf": Comparison(forecasts=True, weather_use="past"),
+    "sm-vsf": Comparison(forecasts=True, weather_use="none"),
+    "mm-mr": Comparison(forecasts=False, weather_use="past"),
+    "sm-mr": Comparison(forecasts=False, weather_use="none"),
 }
 
 
+class _MaskedSeries(NamedTuple):
+    patches: Tensor  # (batch, time, patch, value)
+    valid: Tensor  # the same shape
+    days: Tensor  # (batch, time)
+    keep: Tensor  # (time, patch): which stay visible
+
+
 def build_objective(run: Run) -> Objective:
-    variant, (forecasts, weather_use) = run.variant, OBJECTIVES[run.variant.objective]
-    config = replace(PRESETS[run.preset], weather_use=weather_use)
+    """Phase 1 reconstructs. Phase 2 forecasts, or goes on reconstructing, and trains the head."""
+    variant = run.variant
+    comparison = COMPARISONS[variant.objective]
+    config = replace(PRESETS[run.preset], weather_use=comparison.weather_use)
     sampler = Sampler(run.sources, config, augment=True)
 
     def losses(model: ImageModel, step: int, rng: np.random.Generator) -> dict[str, Tensor]:
         batch = sampler.batch(run.batch, rng).to(run.device)
         batch = replace(batch, weather=altered(batch.weather, variant.weather))
-        phase_2 = variant.single_phase or step >= PHASE_1_SHARE[run.preset] * run.steps
+        in_phase_2 = variant.single_phase or step >= PHASE_1_SHARE[run.preset] * run.steps
+        forecasts = in_phase_2 and comparison.forecasts
         found: dict[str, Tensor] = {}
-        if variant.single_phase or not (phase_2 and forecasts):
+        if variant.single_phase or not forecasts:
             found |= reconstruction(model, batch, variant.mask_ratio)
-        if phase_2 and forecasts:
+        if forecasts:
             # Beside the head, a quarter of the batch is enough to keep the embeddings predictive.
             part = slice(max(1, run.batch // 4) if variant.head else None)
             found["forecast"] = forecasting(model, batch, part, variant.mask_ratio)
-        return found | (anchored(model, batch) if phase_2 and variant.head else {})
+        if in_phase_2 and variant.head:
+            found |= anchored(model, batch)
+        return found
 
     return Objective(ImageModel(config), losses)
 
@@ -55,7 +80,9 @@ def altered(weather: Tensor, how: str) -> Tensor:
     """(batch, day, variable) weather as it is, `muted`, or with its days `shuffled` (section 11.2)."""
     if how == "shuffled":
         return weather[:, torch.randperm(weather.shape[1])]
-    return weather * torch.nan if how == "muted" else weather
+    if how == "muted":
+        return torch.full_like(weather, torch.nan)
+    return weather
 
 
 def reconstruction(model: ImageModel, batch: Batch, mask_ratio: float) -> dict[str, Tensor]:
@@ -72,7 +99,8 @@ def reconstruction(model: ImageModel, batch: Batch, mask_ratio: float) -> dict[s
     conditions = core.conditions(states, batch.day - WEATHER_BEFORE, days, batch.series.latitude)
     return {
         "image": masked_mse(core.decode(images), patches, valid),
-        "weather": 0.1 * masked_mse(guess, weather.nan_to_num(), weather.isfinite()),
+        "weather": WEATHER_LOSS_WEIGHT
+        * masked_mse(guess, weather.nan_to_num(), weather.isfinite()),
         "series": masked_mse(core.decode(core.encode_series(images, conditions)), patches, valid),
     }
 
@@ -87,32 +115,32 @@ def forecast_embeddings(
     model: ImageModel, batch: Batch, part: slice, mask_ratio: float
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The forecaster's embeddings; the patches that they stand for; and which values count."""
-    core, series = model.kgvsf, batch.series
+    core = model.kgvsf
+    series = batch.series
     patches, valid, days, keep = _masked_series(model, batch, part, mask_ratio)
     truth, truth_valid = to_patches(
         batch.truth[part, :, :, None], batch.truth_usable[part, :, :, None], series.has_band[part]
     )
     days = torch.cat([days, batch.day[part, None]], 1)
-    states, start = core.weather_encoder(batch.weather[part]), batch.day[part] - WEATHER_BEFORE
+    states = core.weather_encoder(batch.weather[part])
+    start = batch.day[part] - WEATHER_BEFORE
     conditions = partial(core.conditions, states, start, latitude=series.latitude[part])
-    embeddings = core.encode_series(
-        core.encode_images(patches, valid, keep), conditions(days[:, :-1]), keep
-    )
+    images = core.encode_images(patches, valid, keep)
+    embeddings = core.encode_series(images, conditions(days[:, :-1]), keep)
     delta = days.diff(dim=1)
-    forecast = (
-        core.forecast(embeddings, conditions(days[:, 1:], ahead=True), delta.float())
-        * keep[..., None]
-    )
+    forecast = core.forecast(embeddings, conditions(days[:, 1:], ahead=True), delta.float())
+    forecast = forecast * keep[..., None]
     wanted = torch.cat([valid[:, 1:], truth_valid], 1) & (delta > 0)[..., None, None]
     return forecast, torch.cat([patches[:, 1:], truth], 1), wanted
 
 
 def anchored(model: ImageModel, batch: Batch) -> dict[str, Tensor]:
     """The head's absolute error, and the Laplace likelihood of its own estimate of that error."""
-    series, pixels = batch.series, batch.pixels
+    series = batch.series
+    pixels = batch.pixels
     context = model.context(model.look(series, batch.day), series, batch.day, batch.weather)
     # Without this the head leans on the context to recognise its few training sites.
-    shown = (torch.rand(len(context)) < 0.6).to(context.device)
+    shown = (torch.rand(len(context)) < CONTEXT_SHARE).to(context.device)
     history = model.head.read(pixels, batch.day, temporal_anchor(pixels, batch.day))
     estimate, expected = model.head(history, context_at(context, pixels) * shown[pixels.item, None])
 
@@ -120,23 +148,26 @@ def anchored(model: ImageModel, batch: Batch) -> dict[str, Tensor]:
     weight = series.has_band[pixels.item] / pixels.item.bincount()[pixels.item, None]
     weight = weight / weight.sum()
     # Calm places count too, though their errors are small.
-    emphasis = (0.02 * expected.detach().mean(1, keepdim=True)).rsqrt()
+    emphasis = (ERROR_SCALE * expected.detach().mean(1, keepdim=True)).rsqrt()
+    neg_log_likelihood = error.detach() / expected + (expected / SPREAD_SCALE).log()
     return {
         "anchored": (weight * emphasis * error).sum(),
-        "spread": 0.3 * (weight * (error.detach() / expected + (expected / 0.005).log())).sum(),
+        "spread": SPREAD_LOSS_WEIGHT * (weight * neg_log_likelihood).sum(),
     }
 
 
 def _masked_series(
     model: ImageModel, batch: Batch, part: slice, mask_ratio: float
-) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """Patches, validity and days of the latest input images, and which patches stay visible."""
+) -> _MaskedSeries:
+    """The latest input images, as many as the mask divides evenly."""
+    series = batch.series
     period = round(1 / (1 - mask_ratio))
-    series, latest = batch.series, slice(-(model.config.context // period * period), None)
+    image_count = model.config.context // period * period
+    latest = slice(-image_count, None)
     patches, valid = to_patches(
         series.counts[part, :, :, latest] / REFLECTANCE_SCALE,
         series.usable[part, :, :, latest],
         series.has_band[part],
     )
     keep = uniform_mask(patches.shape[1], patches.shape[2], mask_ratio)
-    return patches, valid, series.days[part, latest], keep.to(patches.device)
+    return _MaskedSeries(patches, valid, series.days[part, latest], keep.to(patches.device))
