@@ -12,6 +12,13 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from kgvsf.backtest import choice
+from kgvsf.backtest.extra_bands import (
+    SHIPPED_EXTRA_FACTOR,
+    SHIPPED_EXTRA_JOINED_FACTOR,
+    Ratios,
+    extra_factors,
+    extra_ratios,
+)
 from kgvsf.backtest.trials import Trial
 from kgvsf.batching import in_parallel
 from kgvsf.data.series import Pixels
@@ -53,6 +60,7 @@ class Scored(NamedTuple):
 
     score: Score
     ratios: np.ndarray
+    extra: Ratios = ()
 
 
 @dataclass(frozen=True)
@@ -64,6 +72,8 @@ class Backtest:
     joined_factor: float  # the same after the same-day regression
     whole: list[Score]
     partly: list[Score]  # with part of the date left visible
+    extra_factors: tuple[float, ...] = ()  # as `extra_factors` gives them
+    extra_joined_factors: tuple[float, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -89,7 +99,10 @@ def backtest_images(
     hidden_share: float | None,
     progress: Progress,
 ) -> Backtest:
-    """`hidden_share` is that of the real date, if the rest of it is visible."""
+    """`hidden_share` is that of the real date, if the rest of it is visible.
+
+    The trials' extra bands get intervals too. They choose nothing, and are in no score.
+    """
     dense = PARTLY_HIDDEN_TRIALS if hidden_share else 0
     progress.check()
     progress.show("Backtest", 0, 2)
@@ -116,6 +129,10 @@ def backtest_images(
         ),
         whole=with_coverage(whole, SHIPPED_FACTOR),
         partly=with_coverage(partly, SHIPPED_JOINED_FACTOR),
+        extra_factors=extra_factors([each.extra for each in whole], SHIPPED_EXTRA_FACTOR),
+        extra_joined_factors=extra_factors(
+            [each.extra for each in partly], SHIPPED_EXTRA_JOINED_FACTOR
+        ),
     )
 
 
@@ -164,7 +181,14 @@ def _errors(outcome: _Outcome, blends: list[Blend]) -> list[float]:
 def _score(outcome: _Outcome, blend: Blend) -> Scored:
     rows = _scored(outcome)
     estimates = outcome.estimates[rows]
-    return _compared(outcome, blend, rows, estimates.blended(blend), estimates.expected_error)
+    scored = _compared(outcome, blend, rows, estimates.blended(blend), estimates.expected_error)
+    extra = outcome.trial.extra
+    if extra is None:
+        return scored
+    pixels = outcome.pixels[rows]
+    guess, expected = extra.estimate(pixels, estimates, blend)
+    truth = pixels.pick(extra.measured[None])
+    return scored._replace(extra=extra_ratios(guess, expected, truth))
 
 
 def _score_joined(outcome: _Outcome, blend: Blend, hidden_share: float) -> Scored | None:
@@ -184,7 +208,14 @@ def _score_joined(outcome: _Outcome, blend: Blend, hidden_share: float) -> Score
     if regression is None or not hidden.any():
         return None
     result, expected = regression.apply(target, hidden)
-    return _compared(outcome, blend, pixels.pick(hidden[None]), result, expected)
+    scored = _compared(outcome, blend, pixels.pick(hidden[None]), result, expected)
+    if trial.extra is None:
+        return scored
+    target = trial.extra.widened(target, pixels, outcome.estimates, blend)
+    regression = fit_same_day(target, SAME_DAY_PIXELS)
+    assert regression  # it has the same pixels to learn from
+    guess, expected = trial.extra.joined(regression, target, hidden)
+    return scored._replace(extra=extra_ratios(guess, expected, trial.extra.measured[hidden]))
 
 
 def _compared(

@@ -10,6 +10,8 @@ from kgvsf.batching import in_parallel
 from kgvsf.data.bands import REFLECTANCE_SCALE, Sky
 from kgvsf.data.series import Series
 from kgvsf.days import off_season
+from kgvsf.models.extra_bands import ExtraBands
+from kgvsf.models.statistics.band_map import fit_band_map
 from kgvsf.screening.stack import Stack
 from kgvsf.sources.weather.as_of import WeatherAsOf
 
@@ -61,6 +63,7 @@ class Trial:
     truth: Tensor  # (y, x, band) reflectance
     scored: Tensor  # (y, x)
     weather_as_of: WeatherAsOf
+    extra: ExtraBands | None = None  # `series` and `truth` hold only the network's bands
 
 
 class Trials:
@@ -71,6 +74,10 @@ class Trials:
         self.sample = sample
         self.screened = sample.screened()
         clear = self.screened.sky == Sky.CLEAR
+        self.band_map = None
+        if sample.extra:
+            ground = self.screened.sky <= Sky.SNOW
+            self.band_map = fit_band_map(sample.counts, ground, len(sample.bands))
         self.share = (clear.sum((1, 2)) / clear.any(0).sum().clamp_min(1)).cpu().numpy()
         days = sample.days.cpu().numpy()
         self.days = days
@@ -99,7 +106,15 @@ class Trials:
         truth = self.sample.counts[index].permute(1, 2, 0).contiguous() / REFLECTANCE_SCALE
         if self.gap.lead:
             weather_as_of = weather_as_of.rewound(day - self.gap.lead)
-        return Trial(day, series, truth, scored, weather_as_of)
+        bands = self.sample.bands
+        return Trial(
+            day=day,
+            series=series.only(bands),
+            truth=truth[..., : len(bands)].contiguous(),
+            scored=scored,
+            weather_as_of=weather_as_of,
+            extra=ExtraBands(self.band_map, series, day, truth) if self.band_map else None,
+        )
 
     def _is_like_the_job(self, index: int) -> bool:
         allowed = self.gap.allows(self.days - self.days[index])

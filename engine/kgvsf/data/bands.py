@@ -17,6 +17,7 @@ BLUE, GREEN, RED, NIR, SWIR1, SWIR2 = range(len(BANDS))
 EXTRA_BANDS = ("B05", "B06", "B07", "B08")
 STAND_INS = {"B8A": "B08"}
 REFLECTANCE_SCALE = 10_000
+MAX_COUNT = 32_767  # of reflectance x 10000; above it the sensor was saturated
 
 
 class Sky(IntEnum):
@@ -40,10 +41,10 @@ def core_bands(available: Collection[str]) -> tuple[str, ...]:
     return tuple(name for name in names if name in available)
 
 
-def extra_bands(available: Collection[str]) -> tuple[str, ...]:
-    """Those of `available` that are in `EXTRA_BANDS` and stand in for no other band."""
-    core = core_bands(available)
-    return tuple(band for band in EXTRA_BANDS if band in available and band not in core)
+def extra_bands(available: Collection[str], taken: Collection[str] = BANDS) -> tuple[str, ...]:
+    """Those of `available` that are left over when a network has `taken` its own."""
+    used = {*core_bands(available), *taken}
+    return tuple(band for band in EXTRA_BANDS if band in available and band not in used)
 
 
 def in_product_order(available: Collection[str]) -> tuple[str, ...]:
@@ -62,6 +63,12 @@ def filled_slots(slots: Sequence[str], bands: Sequence[str]) -> dict[int, int]:
         if position is not None and position not in filled.values():
             filled[slot] = position
     return filled
+
+
+def slots_of(bands: Sequence[str], slots: Sequence[str]) -> list[int]:
+    """The slot of each of a cube's `bands` that has one, in the order of those bands."""
+    filled = filled_slots(slots, bands)
+    return sorted(filled, key=filled.__getitem__)
 
 
 def position_of(band: str, bands: Sequence[str]) -> int | None:

@@ -9,14 +9,13 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from kgvsf.data.bands import BANDS, Sky, filled_slots
+from kgvsf.data.bands import BANDS, MAX_COUNT, Sky, filled_slots
 from kgvsf.data.cube import Cube, centre_of
 from kgvsf.data.series import Series
 from kgvsf.data.windows import Window, padded, tiles
 from kgvsf.screening.missed_cloud import REACH, SCREEN_BANDS, screen
 from kgvsf.sources.imagery.mask_sample import BLOCK, MaskSample
 
-MAX_COUNT = 32_767  # above it the sensor was saturated
 # Snow stands in for a day only if it lay on both sides of it, or was seen this recently.
 SNOW_LASTS_DAYS = 12
 # A pixel that is masked on every date (a white roof, say) borrows a neighbour's series.
@@ -30,7 +29,7 @@ _NEIGHBOURS = sorted(
 class Stack:
     """Images of one place in time order.
 
-    Its slots are a network's bands, which start with `BANDS`, and then any `extra` ones. Only the
+    Its slots are a network's `bands`, which start with `BANDS`, and then any `extra` ones. Only the
     network's decide a pixel's `sky`, so an extra band may be 0, not measured, under a clear sky.
     """
 
@@ -39,7 +38,8 @@ class Stack:
     days: Tensor  # (time,)
     has_band: Tensor  # (band,) whether the imagery fills that slot
     latitude: float
-    bands: tuple[str, ...] = BANDS  # the names of the slots
+    bands: tuple[str, ...] = BANDS
+    extra: tuple[str, ...] = ()
 
     @classmethod
     def read(
@@ -107,7 +107,8 @@ class Stack:
             days=torch.from_numpy(cube.days[list(time_indices)]).to(device),
             has_band=torch.tensor([slot in filled for slot in range(len(slots))], device=device),
             latitude=centre_of(cube.grid)[1],
-            bands=slots,
+            bands=bands,
+            extra=extra,
         )
 
     def select(self, times: Tensor) -> Self:
@@ -138,7 +139,7 @@ class Stack:
             days=self.days[None],
             has_band=self.has_band[None],
             latitude=torch.tensor([self.latitude], device=sky.device),
-            bands=self.bands,
+            bands=self.bands + self.extra,
         )
 
 
