@@ -3,9 +3,11 @@
 import os
 from typing import Any
 
+from kgvsf import home
 from kgvsf.errors import CancelledError, InputError, KgvsfError, NoImageryError, ServiceError
 from kgvsf.progress import Progress
 from kgvsf.runtime import runtime_explained
+from kgvsf.sources.session import Session
 from kgvsf.version import __version__
 
 __all__ = [
@@ -16,6 +18,7 @@ __all__ = [
     "Progress",
     "ServiceError",
     "__version__",
+    "compute",
     "run",
 ]
 
@@ -24,9 +27,28 @@ __all__ = [
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 
-def run(request: dict[str, Any], progress: Progress | None = None) -> dict[str, Any]:
-    """Do one job. Returns the paths written, by role, and the `warnings`."""
+def run(
+    request: dict[str, Any], progress: Progress | None = None, *, weather_key: str | None = None
+) -> dict[str, Any]:
+    """Do one job. Returns the paths written, by role, the `verdict` and the `warnings`.
+
+    `weather_key` is for Open-Meteo's paid service, in place of `KGVSF_OPEN_METEO_KEY`.
+    """
     from kgvsf.jobs.runner import run_request
 
     with runtime_explained():
-        return run_request(request, progress or Progress())
+        return run_request(request, _session(progress, weather_key))
+
+
+def compute(
+    request: dict[str, Any], progress: Progress | None = None, *, weather_key: str | None = None
+) -> dict[str, Any]:
+    """Like `run`, with no `output`: rasters come as xarray Datasets, and tables as DataFrames."""
+    from kgvsf.jobs.runner import compute_request
+
+    with runtime_explained():
+        return compute_request(request, _session(progress, weather_key))
+
+
+def _session(progress: Progress | None, weather_key: str | None) -> Session:
+    return Session(progress or Progress(), weather_key or home.weather_key())

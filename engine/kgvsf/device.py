@@ -1,7 +1,10 @@
 """Choose where torch computes."""
 
+import copy
+import dataclasses
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
+from typing import Any
 
 import torch
 
@@ -44,6 +47,25 @@ def pixels_a_batch(device: torch.device) -> int:
     held = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
     free = torch.cuda.mem_get_info(device)[0] + held
     return min(GPU_PIXELS.get(), max(CPU_PIXELS, free // BYTES_A_PIXEL))
+
+
+def moved_to(value: Any, device: torch.device) -> Any:
+    """A copy with its tensors and networks on `device`, through dataclasses, dicts and lists."""
+    if isinstance(value, torch.device):
+        return device
+    if isinstance(value, torch.Tensor):
+        return value.to(device)
+    if isinstance(value, torch.nn.Module):
+        is_there = next(value.parameters()).device == device
+        return value if is_there else copy.deepcopy(value).to(device)
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        names = [field.name for field in dataclasses.fields(value) if field.init]
+        return dataclasses.replace(value, **{n: moved_to(getattr(value, n), device) for n in names})
+    if type(value) is dict:
+        return {key: moved_to(item, device) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(moved_to(item, device) for item in value)
+    return value
 
 
 def distinct(values: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:

@@ -53,13 +53,12 @@ def serve() -> None:
     PipeProgress(events, None).send("hello", protocol=PROTOCOL, version=kgvsf.__version__)
     jobs: Jobs = queue.Queue()
     threading.Thread(target=_listen, args=(requests, events, jobs), daemon=True).start()
-    own_key = os.environ.get("KGVSF_OPEN_METEO_KEY", "")
     while job := _next(jobs):
         message, progress = job
         # A key comes beside the request, so that no record of the request can hold it.
-        os.environ["KGVSF_OPEN_METEO_KEY"] = message.get("weather_key") or own_key
+        key = message.get("weather_key")
         try:
-            progress.send("result", result=kgvsf.run(message["request"], progress))
+            progress.send("result", result=kgvsf.run(message["request"], progress, weather_key=key))
         except Exception as caught:
             error = reportable(caught)
             progress.send("error", kind=error.kind, message=str(error))

@@ -7,82 +7,97 @@ from typing import Any
 import shapely
 
 from kgvsf.days import YEAR
-from kgvsf.models.holdings import check_model
 from kgvsf.request import PeriodRequest, Request
-from kgvsf.sources.imagery.source import carries_weather
-from kgvsf.sources.vectors.area import Area
-from kgvsf.tasks.context import (
-    imagery_settings,
-)
-from kgvsf.tasks.images.request import CloudFill
-from kgvsf.tasks.soil.request import SoilMoisture
+from kgvsf.sources.imagery.source import Imagery, carries_weather
+from kgvsf.sources.session import Session
+from kgvsf.sources.vectors.area import Area, read_area
+from kgvsf.sources.weather.pace import call_weight
+from kgvsf.tasks.context import imagery_settings
+from kgvsf.tasks.registry import TASKS
 
-BIG_SECONDS = 120
-BYTES_A_PIXEL, MASK_BYTES_A_PIXEL = 4.6, 0.03  # of six compressed bands on one date, and of SCL
-BLOCK = 1024  # a read takes in about half a block beyond the area, each way
-BYTES_A_SECOND, SECONDS_A_GROUP = 25e6, 2.0
-# Dates whose bands are read; seconds and output bytes for a million pixels; years of weather.
-_COSTS = {
-    "cloud-fill": (16, 16, 14e6, 2),
-    "future-image": (45, 35, 14e6, 7),
-    "crop-map": (1, 45, 3e6, 2),
-    "embeddings": (1, 60, 500e6, 2),
-    "field-regression": (1, 15, 1e6, 2),
-    "anomalies": (1, 60, 100e6, 2),
-    "soil-moisture": (40, 6, 6e6, 31),
-    "next-clear-date": (0, 1, 1e5, 4),
-    "passes": (0, 0, 0, 0),
-    "adapt": (90, 0, 0, 3),
-    "fetch": (1, 10, 0, 2),
-}
+PIXEL_METRES = 10
+BYTES_A_PIXEL = 4.6  # of six compressed bands on one date
+MASK_BYTES_A_PIXEL = 0.03
+MASKS_A_DATE = 2  # half the passes are overcast, and only their masks are read
+MASKS_ALONE = 400  # for a task that reads no bands: three years of them
+DAYS_A_USABLE_DATE = 7
+BLOCK_PIXELS = 1024  # a read takes in about half a block beyond the area, each way
+CHIP_REACH_METRES = 2500  # chips cover about this much around scattered polygons
+BYTES_A_SECOND = 25e6
+SECONDS_A_GROUP = 2.0
+
+
+def areas_of(request: Request, session: Session) -> list[Area]:
+    """What the estimate of a job with no parcels is of. Only a dry run opens local imagery."""
+    if layer := request.aoi or getattr(request, "records", None):
+        area = read_area(layer, request.aoi_crs if request.aoi else "EPSG:4326")
+        area.check_size()
+        return [area]
+    if not request.dry_run:
+        return []
+    with Imagery(imagery_settings(request), session) as imagery:
+        grid = imagery.cube([]).grid
+    return [Area(grid.extent.geom, grid.crs.proj, is_box=True)]  # type: ignore[union-attr]
 
 
 def estimate(request: Request, areas: Sequence[Area]) -> dict[str, Any]:
-    """Rough by a factor of two or so, with an empty cache, two cores and 200 Mbit/s.
+    """Rough by a factor of two or so, with an empty cache, two cores and 200 Mbit/s."""
+    cost = TASKS[request.task].cost
+    images = max(1, len(request.dates))
+    span = _span_days(request)
+    dates = cost.dates + span / DAYS_A_USABLE_DATE if cost.dates else 0
+    megapixels = sum(map(_pixels_computed, areas)) / 1e6
 
-    A job whose model is of no use to it is refused here, before any imagery is fetched.
-    """
-    check_model(request)
-    fixed_dates, seconds_each, bytes_each, weather_years = _COSTS[request.task]
-    images = len(request.dates) if isinstance(request, CloudFill) else 1
-    span = (request.end - request.start).days if isinstance(request, PeriodRequest) else 0
-    span = (images - 1) * request.step if isinstance(request, CloudFill) else span
-    dates = fixed_dates and fixed_dates + span / 7
-    pixels = touched = 0.0
-    for area in areas:
-        outline = area.outline(f"EPSG:{area.zone()}")
-        west, south, east, north = outline.bounds
-        pixels += (
-            (east - west) * (north - south) / 100
-            if area.is_box
-            else min(outline.envelope.area, shapely.buffer(outline, 2500, quad_segs=1).area) / 100
-        )
-        touched += ((east - west) / 10 + BLOCK) * ((north - south) / 10 + BLOCK / 2)
-    download = (
-        request.is_remote
-        * touched
-        * (dates * BYTES_A_PIXEL + (2 * dates or 400) * MASK_BYTES_A_PIXEL)
-    )
-    disk = pixels * (dates * 7 if request.task == "fetch" else images * bytes_each / 1e6)
-    seconds = download / BYTES_A_SECOND + images * (
-        pixels / 1e6 * seconds_each + len(areas) * SECONDS_A_GROUP
-    )
-    cells = {tuple(round(degrees, 1) for degrees in area.centre()) for area in areas}
-    calls_a_year = YEAR / 14 * (0.5 if isinstance(request, SoilMoisture) else 0.9)
-    asks_for_weather = request.weather == "auto" and not carries_weather(imagery_settings(request))
+    download = 0.0
+    if request.is_remote:
+        masks = MASKS_A_DATE * dates or MASKS_ALONE
+        bytes_a_pixel = dates * BYTES_A_PIXEL + masks * MASK_BYTES_A_PIXEL
+        download = sum(map(_pixels_read, areas)) * bytes_a_pixel
+    seconds_an_image = megapixels * cost.seconds + len(areas) * SECONDS_A_GROUP
+    seconds = download / BYTES_A_SECOND + images * seconds_an_image
+
+    calls = 0.0
+    if request.weather == "auto" and not carries_weather(imagery_settings(request)):
+        cells = {tuple(round(degrees, 1) for degrees in area.centre()) for area in areas}
+        years = cost.weather_years + span // YEAR
+        calls = len(cells) * years * call_weight(cost.weather_variables, round(YEAR))
+    megabytes_each = images * cost.megabytes + dates * cost.megabytes_a_date
     return {
         "download_mb": math.ceil(download / 1e6),
-        "disk_mb": math.ceil(disk / 1e6),
+        "disk_mb": math.ceil(megapixels * megabytes_each),
         "minutes": round(seconds / 60 + getattr(request, "minutes", 0), 1),
-        "weather_calls": round(
-            asks_for_weather * len(cells) * (weather_years + span // 365) * calls_a_year
-        ),
+        "weather_calls": round(calls),
     }
 
 
 def in_words(cost: dict[str, Any]) -> str:
+    """An `estimate` as a sentence."""
     return (
         f"About {cost['download_mb']} MB to download, {cost['disk_mb']} MB of output, "
         f"{cost['minutes']} minutes, and {cost['weather_calls']} of Open-Meteo's 10,000 daily "
         "calls. What is cached costs less."
     )
+
+
+def _span_days(request: Request) -> int:
+    if isinstance(request, PeriodRequest):
+        return (request.end - request.start).days
+    return (request.dates[-1] - request.dates[0]).days if request.dates else 0
+
+
+def _pixels_computed(area: Area) -> float:
+    outline = area.outline(f"EPSG:{area.zone()}")
+    square_metres = outline.envelope.area
+    if not area.is_box:
+        surroundings = shapely.buffer(outline, CHIP_REACH_METRES, quad_segs=1)
+        square_metres = min(square_metres, surroundings.area)
+    return square_metres / PIXEL_METRES**2
+
+
+def _pixels_read(area: Area) -> float:
+    west, south, east, north = area.outline(f"EPSG:{area.zone()}").bounds
+    columns = (east - west) / PIXEL_METRES + BLOCK_PIXELS
+    rows = (
+        north - south
+    ) / PIXEL_METRES + BLOCK_PIXELS / 2  # a block is read only as far as needed
+    return columns * rows

@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import json
+import os
 import re
 import time
 from collections.abc import Collection, Iterator
@@ -10,12 +11,11 @@ from datetime import date
 from pathlib import Path
 
 from kgvsf.atomic import replacing
-from kgvsf.errors import InputError
 from kgvsf.home import adapted_folder
 from kgvsf.outputs.digests import digest_of, read_provenance
 from kgvsf.outputs.earlier import EarlierFiles
 from kgvsf.outputs.naming import OutputName, derived_endings
-from kgvsf.outputs.publishing import withdraw
+from kgvsf.outputs.publishing import in_the_way, withdraw
 from kgvsf.progress import Progress
 from kgvsf.request import Request
 from kgvsf.version import __version__
@@ -35,11 +35,9 @@ class Journal:
         self._path = parts_folder(request) / JOURNAL
         self._done: set[str] = set()
         words = _words_of(self._path)
-        if self._path.exists() and not words:
-            raise InputError(
-                f"This job would replace {self._path}, which no earlier run wrote. Give the "
-                "output another name, or move that file."
-            )
+        for path in (self._path.parent, self._path):
+            if path.is_file() and not words:
+                raise in_the_way(path)
         key = _identity(request)
         if words[:1] == [key]:
             as_of = date.fromisoformat(words[1])
@@ -52,14 +50,13 @@ class Journal:
             path.write_text(f"{key}\n{request.as_of}\n{time.time():.0f}\n")
 
     def is_done(self, output: Path) -> bool:
-        """Whether that part was finished, and its files are still as they were written."""
+        """Whether that part was finished, and its files have their usual names and content."""
         if output.name not in self._done:
             return False
         name = _part_name(output)
         files = (read_provenance(name.file(name.provenance)) or {}).get("files", {})
-        return name.main in files and all(
-            digest_of(name.file(ending)) == digest for ending, digest in files.items()
-        )
+        are_intact = all(digest_of(name.file(e)) == digest for e, digest in files.items())
+        return bool(files) and are_intact and not any(".new" in ending for ending in files)
 
     def add(self, output: Path) -> None:
         with self._path.open("a") as log:
@@ -116,6 +113,8 @@ def _identity(request: Request) -> str:
     fields = request.model_dump(
         mode="json", exclude={"output", "device", "scheduler", "as_of", *shapes}
     )
+    if request.dataset is not None:  # nothing tells whether it has changed
+        return short_key(os.urandom(16))
     stamps = []
     for file in _files_within([*request.input_files(without=shapes), adapted_folder()], request):
         status = file.stat()

@@ -1,119 +1,138 @@
-"""From a request's fields to its published files."""
+"""From a request's fields to its published files, or to its values in memory."""
 
-import os
 import shutil
-from collections.abc import Sequence
-from importlib import import_module
-from typing import Any
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from kgvsf.batching import CPU_PIXELS, GPU_PIXELS
+from kgvsf.atomic import replacing
 from kgvsf.errors import InputError, KgvsfError
-from kgvsf.jobs.planned_files import planned_endings
 from kgvsf.jobs.resuming import clear_other_parts
 from kgvsf.outputs.disk import cannot_write, is_disk_full
 from kgvsf.outputs.files import OutputFiles
-from kgvsf.progress import Progress
-from kgvsf.repeatable import repeatable
+from kgvsf.outputs.naming import is_raster
+from kgvsf.outputs.provenance import provenance_of
 from kgvsf.request import Request
+from kgvsf.sources.session import Session
 from kgvsf.tasks.registry import TASKS, parse_request
 from kgvsf.timing import timed
 
-OPEN_METEO_CALLS = 3000  # beyond this a job would run into the free tier's hourly limit
+if TYPE_CHECKING:
+    from kgvsf.jobs.work import Work
+    from kgvsf.outputs.result import Result
+
+MOST_MB_IN_MEMORY = 2000  # of estimated output, which takes several times that once unpacked
 
 
-def run_request(fields: object, progress: Progress) -> dict[str, Any]:
+def run_request(fields: object, session: Session) -> dict[str, Any]:
+    """Do the job and publish its files. Returns their paths by role, and the job's answers."""
     request = parse_request(fields)
-    progress.check()
+    progress = session.progress
+    with _job_frame(request, session) as (files, work, seconds):
+        if request.dry_run:
+            outcome = work.dry_run()
+        else:
+            files.reserve(work.planned_outputs().values())
+            _check_free_space(files.name.folder, work.cost["disk_mb"])
+            result, failure = work.run(files.scratch)
+            files.write(result, progress.warnings)
+            progress.check()
+            outcome = files.publish(progress) | _answers(result)
+            _store(result)
+            if is_raster(files.name.main):
+                clear_other_parts(request, outcome.get("parts", []), progress)
+            if failure:
+                raise KgvsfError(
+                    f"{failure} The results are in {outcome['parcels']}; run again to retry the "
+                    "rest."
+                )
+    return outcome | {"warnings": progress.warnings, "seconds": _rounded(seconds)}
+
+
+def compute_request(fields: object, session: Session) -> dict[str, Any]:
+    """Do the job and keep no file. Returns its values by role, and the job's answers."""
+    from kgvsf.outputs.arrays import in_memory
+
+    progress = session.progress
+    with tempfile.TemporaryDirectory() as folder:
+        request = parse_request(_with_output_in(Path(folder), fields))
+        with _job_frame(request, session) as (files, work, seconds):
+            if request.dry_run:
+                outcome = work.dry_run()
+            else:
+                _check_fits_memory(work.cost["disk_mb"])
+                result, failure = work.run(files.scratch)
+                if failure:
+                    progress.warn(failure)
+                values = dict(result.values)
+                if result.report:
+                    values["report"] = replace(result.report, warnings=progress.warnings)
+                outcome = {role: in_memory(value) for role, value in values.items()}
+                outcome |= _answers(result)
+                outcome.pop("parts", None)
+                outcome["provenance"] = provenance_of(request, result, progress.warnings)
+                del outcome["provenance"]["request"]["output"]
+                _store(result)
+    return outcome | {"warnings": progress.warnings, "seconds": _rounded(seconds)}
+
+
+@contextmanager
+def _job_frame(
+    request: Request, session: Session
+) -> Iterator[tuple[OutputFiles, "Work", dict[str, float]]]:
+    """The job's files, its checked work, and its seconds by stage once it has ended."""
+    session.progress.check()
+    seconds: dict[str, float] = {}
     try:
-        with timed("model", seconds := dict[str, float]()), OutputFiles(request) as output_files:
-            results = _run(request, output_files, progress)
-        return results | {"seconds": {stage: round(spent, 2) for stage, spent in seconds.items()}}
+        with timed("model", seconds), OutputFiles(request) as files:
+            with timed("start-up"):  # the geodata libraries load only for a sound request
+                from kgvsf.jobs.work import Work
+            yield files, Work(request, session), seconds
     except OSError as error:
         if not is_disk_full(error):
             raise
         raise cannot_write(request.output, error.strerror) from error
 
 
-def _run(request: Request, output_files: OutputFiles, progress: Progress) -> dict[str, Any]:
-    with timed("start-up"):
-        from kgvsf.jobs.estimate import BIG_SECONDS, estimate, in_words
-        from kgvsf.jobs.groups import group_parcels, parcels_of
+def _with_output_in(folder: Path, fields: object) -> object:
+    if not isinstance(fields, dict) or str(fields.get("task")) not in TASKS:
+        return fields  # which is refused
+    if fields.get("output"):
+        raise InputError("compute writes no file. Leave output out, or call run.")
+    suffixes = TASKS[fields["task"]].request.suffixes
+    return fields | {"output": folder / f"result{suffixes[0] if suffixes else ''}"}
 
-    parcels = parcels_of(request)
-    groups = group_parcels(request, parcels) if parcels else []
-    if not request.dry_run:
-        output_files.reserve(planned_endings(request, len(groups)))
-    cost = estimate(request, [group.area for group in groups] or _areas(request, progress))
-    if cost["weather_calls"] > OPEN_METEO_CALLS and "KGVSF_OPEN_METEO_KEY" not in os.environ:
-        progress.warn(
-            "So many places would exceed Open-Meteo's free limits, so the weather is NASA "
-            "POWER's, which has no forecast."
-        )
-        request, cost = request.model_copy(update={"weather": "power"}), cost | {"weather_calls": 0}
-    if request.dry_run:
-        return {"estimate": cost, "verdict": in_words(cost), "warnings": progress.warnings}
-    if 60 * cost["minutes"] > BIG_SECONDS:
-        progress.info(in_words(cost))
-    if (free := shutil.disk_usage(output_files.folder).free / 1e6) < cost["disk_mb"] / 2:
+
+def _check_free_space(folder: Path, needed_mb: int) -> None:
+    free_mb = shutil.disk_usage(folder).free / 1e6
+    if free_mb < needed_mb / 2:  # the estimate is rough by that much
         raise InputError(
-            f"The output needs about {cost['disk_mb']} MB, and its disk has {free:.0f} MB free. "
+            f"The output needs about {needed_mb} MB, and its disk has {free_mb:.0f} MB free. "
             "Choose another."
         )
 
-    failure = None
-    if parcels:
-        from kgvsf.jobs.parcels import run_parcels
 
-        failure = run_parcels(request, parcels, groups, run_task, output_files, progress)
-    else:
-        run_task(request, output_files, progress)
-    progress.check()
-    results = output_files.publish(progress)
-    if request.suffixes == Request.suffixes:
-        clear_other_parts(request, results.get("parts", []), progress)
-    if failure:
-        raise KgvsfError(
-            f"{failure} The results are in {results['parcels']}; run again to retry the rest."
+def _check_fits_memory(needed_mb: int) -> None:
+    if needed_mb > MOST_MB_IN_MEMORY:
+        raise InputError(
+            f"The result would take about {needed_mb} MB even as files, and compute's limit is "
+            f"{MOST_MB_IN_MEMORY} MB. Call run, or choose a smaller area."
         )
-    return results | {"warnings": progress.warnings}
 
 
-def _areas(request: Request, progress: Progress) -> Sequence[Any]:
-    """What the estimate is of. Local imagery is opened for that only on a dry run."""
-    from kgvsf.sources.vectors.area import Area, read_area
-    from kgvsf.tasks.context import open_imagery
-
-    if layer := request.aoi or getattr(request, "records", None):
-        area = read_area(layer, request.aoi_crs if request.aoi else "EPSG:4326")
-        area.check_size()
-        return [area]
-    if not request.dry_run:
-        return []
-    with open_imagery(request, progress) as imagery:
-        grid = imagery.cube([]).grid
-    return [Area(grid.extent.geom, grid.crs.proj, is_box=True)]  # type: ignore[union-attr]
+def _answers(result: "Result") -> dict[str, Any]:
+    verdict = {"verdict": result.report.verdict} if result.report else {}
+    return {**verdict, **result.answers}
 
 
-def run_task(request: Request, output_files: OutputFiles, progress: Progress) -> None:
-    """A GPU that runs out of memory gets smaller batches, and then gives way to the CPU."""
-    with timed("start-up"):
-        task = import_module(f"kgvsf.tasks.{TASKS[request.task].module}")
-    steps = [
-        (request.device, GPU_PIXELS.get(), "Trying smaller batches."),
-        (request.device, CPU_PIXELS, "Going on with the CPU."),
-        ("cpu", CPU_PIXELS, ""),
-    ]
-    for device, pixels, next_step in steps:
-        token = GPU_PIXELS.set(pixels)
-        try:
-            with repeatable(request):
-                return task.run(
-                    request.model_copy(update={"device": device}), output_files, progress
-                )
-        except RuntimeError as error:
-            if not next_step or "out of memory" not in str(error):
-                raise
-            progress.warn(f"The GPU ran out of memory. {next_step}")
-        finally:
-            GPU_PIXELS.reset(token)
-    return None
+def _store(result: "Result") -> None:
+    for path, content in result.to_store.items():
+        with replacing(path) as temporary:
+            temporary.write_bytes(content)
+
+
+def _rounded(seconds: dict[str, float]) -> dict[str, float]:
+    return {stage: round(spent, 2) for stage, spent in seconds.items()}

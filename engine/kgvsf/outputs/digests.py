@@ -53,7 +53,8 @@ def read_provenance(path: Path) -> dict[str, Any] | None:
 def attribute_table_cells(path: Path) -> list[str]:
     """The rest of a `.aux.xml` is statistics, which GDAL adds whenever a raster is shown."""
     cells = re.findall(r"<F>([^<]*)</F>", path.read_text("utf-8", errors="replace"))
-    return [html.unescape(cell) for cell in cells]
+    # GDAL writes a count of 12.0 back as 12.
+    return [re.sub(r"^(\d+)\.0$", r"\1", html.unescape(cell)) for cell in cells]
 
 
 @contextmanager

@@ -3,78 +3,73 @@
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import rasterio
 from odc.geo.geobox import GeoBox
 from rasterio.warp import reproject, transform_bounds
 
-from kgvsf.outputs.files import OutputFiles
-from kgvsf.outputs.geotiff import RasterSpec, styled
+from kgvsf.outputs.raster import Raster, RasterSpec
+from kgvsf.outputs.scratch import Scratch
 
-MAX_SIDE, MAX_VALUES = 4096, 50_000_000
-
-
-def write_overview(parts: Sequence[Path], output_files: OutputFiles) -> None:
-    """Of their main rasters and, so that modelled pixels stay marked, their quality rasters."""
-    _mosaic(parts, None, None, output_files)
-    if parts[0].with_suffix(".quality.tif").exists():
-        _mosaic(
-            [part.with_suffix(".quality.tif") for part in parts],
-            ".quality",
-            "quality",
-            output_files,
-        )
+MAX_SIDE = 4096
+MAX_VALUES = 50_000_000
+USUAL_BANDS = 8  # rasters with up to this many get one grid, as an image and its quality must
+Bounds = tuple[float, float, float, float]
 
 
-def _mosaic(
-    parts: Sequence[Path], ending: str | None, role: str | None, output_files: OutputFiles
-) -> None:
-    boxes, names = [], None
+def overview_of(parts: Sequence[Path], style: str, scratch: Scratch) -> Raster:
+    """Of the bands that all these GeoTIFFs have, in the first one's CRS."""
     with rasterio.open(parts[0]) as first:
+        names = list(first.descriptions)
+        boxes: dict[Path, Bounds] = {}
         for path in parts:
             with rasterio.open(path) as part:
-                boxes.append(transform_bounds(part.crs, first.crs, *part.bounds))
-                names = [name for name in names or part.descriptions if name in part.descriptions]
-        kept = [first.descriptions.index(name) for name in names or []]
-        tags = first.tags() | {"NOTE": "an overview; the parts hold the full results"}
+                names = [name for name in names if name in part.descriptions]
+                box = transform_bounds(part.crs, first.crs, *part.bounds)
+            if np.isfinite(box).all():  # or it lies too far away for that CRS
+                boxes[path] = box
         spec = RasterSpec(
-            names or [],
+            names,
             first.dtypes[0],
             first.nodata,
-            [first.scales[i] for i in kept],
-            tags,
+            style,
+            [first.scales[first.descriptions.index(name)] for name in names],
+            first.tags() | {"NOTE": "an overview; the parts hold the full results"},
             categorical=True,
         )
-        crs, pixel = first.crs, abs(first.res[0])
-    finite = np.array([box for box in boxes if np.isfinite(box).all()])
-    bounds = (*finite[:, :2].min(0), *finite[:, 2:].max(0))
-    side = min(MAX_SIDE, math.isqrt(MAX_VALUES // max(8, len(spec.names))))
-    pixel *= math.ceil(max(bounds[2] - bounds[0], bounds[3] - bounds[1]) / pixel / side)
-    grid = GeoBox.from_bbox(bounds, crs.to_wkt(), resolution=pixel)
-    values = np.full((len(spec.names), *grid.shape.yx), spec.nodata or 0, spec.dtype)
-    for path, box in zip(parts, boxes, strict=True):
-        if np.isfinite(box).all():
-            window: Any = grid.overlap_roi(GeoBox.from_bbox(box, grid.crs, resolution=pixel))
-            with rasterio.open(path) as part:
-                source = part.read([part.descriptions.index(name) + 1 for name in spec.names])
-                piece = np.full_like(values[:, *window], spec.nodata or 0)
-                reproject(
-                    source,
-                    piece,
-                    part.transform,
-                    src_crs=part.crs,
-                    dst_transform=grid[window].affine,
-                    dst_crs=crs,
-                    init_dest_nodata=False,
-                )
-            np.copyto(
-                values[:, *window],
-                piece,
-                where=np.isfinite(piece).any(0) & (piece[0] != (spec.nodata or 0)),
-            )
-    with styled(
-        output_files, ending, role, grid, spec, parts[0].with_suffix(".qml").read_text("utf-8")
-    ) as raster:
-        raster.write((slice(0, grid.height), slice(0, grid.width)), values)
+        grid = _grid_around(list(boxes.values()), first.crs.to_wkt(), abs(first.res[0]), len(names))
+    values = np.full((len(names), *grid.shape.yx), spec.nodata or 0, spec.dtype)
+    for path, box in boxes.items():
+        _paste(path, box, spec, grid, values)
+    draft = scratch.raster(grid, spec)
+    draft.write((slice(0, grid.height), slice(0, grid.width)), values)
+    return draft.finish()
+
+
+def _grid_around(boxes: Sequence[Bounds], crs: str, pixel: float, bands: int) -> GeoBox:
+    west, south = np.min(boxes, 0)[:2]
+    east, north = np.max(boxes, 0)[2:]
+    side = min(MAX_SIDE, math.isqrt(MAX_VALUES // max(USUAL_BANDS, bands)))
+    coarsening = math.ceil(max(east - west, north - south) / pixel / side)
+    return GeoBox.from_bbox((west, south, east, north), crs, resolution=pixel * coarsening)
+
+
+def _paste(path: Path, box: Bounds, spec: RasterSpec, grid: GeoBox, values: np.ndarray) -> None:
+    """Only where the part has data, for the boxes of neighbouring parts overlap."""
+    blank = spec.nodata or 0
+    overlap = grid.overlap_roi(GeoBox.from_bbox(box, grid.crs, resolution=grid.resolution))
+    rows, columns = (slice(span.start, span.stop) for span in overlap)
+    piece = np.full_like(values[:, rows, columns], blank)
+    with rasterio.open(path) as part:
+        reproject(
+            part.read([part.descriptions.index(name) + 1 for name in spec.names]),
+            piece,
+            part.transform,
+            src_crs=part.crs,
+            dst_transform=grid[rows, columns].affine,
+            dst_crs=str(grid.crs),
+            init_dest_nodata=False,
+        )
+    has_data = np.isfinite(piece).any(0) & (piece[0] != blank)
+    np.copyto(values[:, rows, columns], piece, where=has_data)

@@ -1,18 +1,31 @@
-"""The record of a request that goes into `NAME.json`, the file that people pass on."""
+"""What goes into `NAME.json`, the file that people pass on."""
 
-from typing import Any
+import json
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 from kgvsf.logs import without_secrets
 from kgvsf.outputs.digests import value_digest
 from kgvsf.request import Request
 from kgvsf.version import __version__
 
+if TYPE_CHECKING:
+    from kgvsf.outputs.result import Result
 
-def request_record(request: Request) -> dict[str, Any]:
-    """It holds no login and no attribute of the user's layers."""
+
+def provenance_of(request: Request, result: "Result", warnings: Sequence[str]) -> dict[str, Any]:
+    """Plain JSON values. It holds no login and no attribute of the user's layers."""
     fields = request.model_dump(mode="json", exclude_none=True)
     public = {name: _public(value) for name, value in fields.items()}
-    return {"engine": __version__, "request": {"task": request.task, **public}}
+    provenance = {
+        "engine": __version__,
+        "request": {"task": request.task, **public},
+        **result.facts,
+        "warnings": warnings,
+    }
+    if result.report:
+        provenance |= {"verdict": result.report.verdict, "credits": result.report.credits}
+    return dict(json.loads(json.dumps(provenance, allow_nan=False)))
 
 
 def _public(value: Any) -> Any:

@@ -37,10 +37,15 @@ def refuse_if_taken(earlier: EarlierFiles, ending: str, inputs: Collection[Path]
             f"{path} is an input of this job and would be overwritten. Rename the output."
         )
     if not earlier.output.may_replace(ending):
-        raise InputError(
-            f"This job would replace {path}, which no earlier run wrote. Give the output "
-            "another name, or move that file."
-        )
+        raise in_the_way(path)
+
+
+def in_the_way(path: Path) -> InputError:
+    """The refusal for someone else's file."""
+    return InputError(
+        f"This job would replace {path}, which no earlier run wrote. Give the output another "
+        "name, or move that file."
+    )
 
 
 class Publication:

@@ -10,7 +10,9 @@ from pathlib import Path
 from filelock import FileLock
 
 STARTING_SECONDS = 2  # a live job holds its lock within this time of making its folder
-_NEW, _LEAVING, _LEFT = "new", "leaving", "left"
+_NEW = "new"
+_LEAVING = "leaving"
+_LEFT = "left"  # what `_LEAVING` is renamed to once all old files are in it
 
 
 class Staging:
@@ -20,6 +22,7 @@ class Staging:
         self._root = folder / f".kgvsf-{uuid.uuid4().hex[:8]}.part"
         self._lock = FileLock(self._root / ".lock", thread_local=False)
         self.new = self._root / _NEW
+        self.scratch = self._root / "scratch"
         self._root.mkdir()
         try:
             self._lock.acquire()

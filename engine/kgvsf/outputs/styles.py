@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kgvsf.data.bands import REFLECTANCE_SCALE
+from kgvsf.data.indices import Index
 from kgvsf.days import Period, iso
 from kgvsf.outputs.templates import render
 
@@ -24,14 +25,6 @@ class Colours:
 
 
 SOURCE = Colours([(1, "#1b9e77", "Observed"), (2, "#e6a117", "Modelled")], ramp=False)
-NDVI = Colours(
-    [
-        (-0.1, "#7f5a3c", "-0.1"),
-        (0.2, "#e0cf9a", "0.2"),
-        (0.5, "#9cc25c", "0.5"),
-        (0.9, "#0b5d2a", "0.9"),
-    ]
-)
 DAYS_TO_CLEAR = Colours(
     [(1, "#1a9850", "1 day"), (10, "#fee08b", "10"), (30, "#d73027", "30 or more")]
 )
@@ -49,6 +42,11 @@ MOISTURE = Colours(
 )
 WETNESS = Colours([(0, "#8c510a", "dry edge"), (0.5, "#f5f5f5", "0.5"), (1, "#01665e", "wet edge")])
 NDVI_CHANGE = Colours([(-0.1, "#8c510a", "-0.1"), (0, "#f5f5f5", "0"), (0.1, "#01665e", "+0.1")])
+
+
+def index_colours(index: Index) -> Colours:
+    """The ramp that the table of indices gives it."""
+    return Colours([(value, colour, f"{value:g}") for value, colour in index.ramp])
 
 
 def colour_bands(bands: Sequence[str]) -> list[int]:

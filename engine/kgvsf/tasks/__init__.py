@@ -1,1 +1,1 @@
-"""One module for each task, each with `run(request, delivery, progress)`."""
+"""A folder for each product. A task is a request, and a `run(request, job)` that returns values."""

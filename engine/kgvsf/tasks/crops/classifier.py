@@ -17,8 +17,8 @@ from kgvsf.models.statistics.few_labels import (
     chances,
 )
 from kgvsf.progress import Progress
+from kgvsf.tasks.crops.features import FAMILIES, Described
 from kgvsf.tasks.crops.labels import Labels
-from kgvsf.tasks.crops.season import FAMILIES, Described
 
 FOLDS = 5
 FOREST_TREES = 100

@@ -10,7 +10,8 @@ from torch import Tensor
 from kgvsf.data.indices import NDVI
 from kgvsf.days import date_of
 from kgvsf.models.statistics.few_labels import Space
-from kgvsf.tasks.crops.season import Described, Season, ndvi_course
+from kgvsf.tasks.crops.features import Described, ndvi_course
+from kgvsf.tasks.crops.season import Season
 
 SHARPNESS = 8  # of the fall in a cluster's probability with the distance from its centre
 RESTARTS = 3

@@ -1,86 +1,101 @@
-"""Embeddings of a season as a GeoTIFF, with a colour preview."""
+"""Embeddings of a season as a raster, with a colour preview."""
+
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from kgvsf.days import iso
-from kgvsf.device import choose_device
 from kgvsf.outputs import styles
-from kgvsf.outputs.files import OutputFiles
-from kgvsf.outputs.geotiff import RasterSpec, styled
-from kgvsf.outputs.reading import thumbnail
+from kgvsf.outputs.raster import RasterSpec
 from kgvsf.outputs.report import Picture, Report
-from kgvsf.progress import Progress
-from kgvsf.tasks.context import (
-    open_imagery,
-)
+from kgvsf.outputs.result import Result
+from kgvsf.tasks.chips import Chip, chips_of
+from kgvsf.tasks.context import Job
+from kgvsf.tasks.crops.features import Described
 from kgvsf.tasks.crops.request import Embeddings
-from kgvsf.tasks.crops.season import open_season
+from kgvsf.tasks.crops.season import Season, open_season
 
-SAMPLE_PIXELS = 2500
+COLOURS = 3
+SHOWN_DEVIATIONS = 5  # from black to full brightness
+LEAST_VARIANCE = 1e-9
+USUAL_RANGE = (-2, 2)  # of an embedding's values
 _ABOUT = {
     "spear": "SPEAR-NeXT's mean state in each third of the period, for each pixel",
     "kgvsf": "KG-VSF's mean embedding over six dates, for patches of 8 x 8 pixels, interpolated",
 }
 
 
-def run(request: Embeddings, output_files: OutputFiles, progress: Progress) -> None:
-    kind = request.network
+@dataclass(frozen=True)
+class _Colouring:
+    """The first three principal components of a sample."""
 
-    def vectors(described: dict[str, Tensor]) -> Tensor:
-        return (described[kind].mean(1) if kind == "kgvsf" else described[kind]).cpu()
+    centre: Tensor  # (dimension,)
+    axes: Tensor  # (dimension, colour)
+    variance_share: float
 
-    with open_imagery(request, progress) as imagery:
-        season = open_season(request, imagery, choose_device(request.device, progress), progress)
-        sample = vectors(season.describe(season.sample_places(SAMPLE_PIXELS), [kind])[0])
-        centre, width, grid = sample.mean(0), sample.shape[1], season.cube.grid
-        variance, axes = (
-            part.flip(-1)
-            for part in torch.linalg.eigh((sample - centre).T @ (sample - centre) / len(sample))
-        )
-        colouring = axes[:, :3] / (5 * variance[:3].clamp_min(1e-9).sqrt())
-        tags = {
-            "START": iso(season.first),
-            "END": iso(season.last),
-            "NOTE": _ABOUT[kind],
-            "CREDITS": "; ".join(season.credits),
-        }
-        spec = RasterSpec(
-            [f"{kind}_{number}" for number in range(1, width + 1)], "float32", np.nan, tags=tags
-        )
-        preview_spec = RasterSpec(
-            [f"component_{number}" for number in (1, 2, 3)], "uint8", 0, tags=tags
-        )
-        with (
-            styled(output_files, None, None, grid, spec, styles.rgb_style(-2, 2)) as raster,
-            styled(
-                output_files, ".preview", "preview", grid, preview_spec, styles.rgb_style(1, 255)
-            ) as preview,
-        ):
-            for chip in map(season.chip, progress.track("Embedding", season.windows())):
-                mask, pixels = chip.all_pixels()
-                layers = np.full((width, *mask.shape), np.nan, np.float32)
-                colours = np.zeros((3, *mask.shape), np.uint8)
-                if mask.any():
-                    values = torch.cat(chip.each_batch(pixels, [kind], vectors))
-                    layers[:, mask] = values.T.numpy()
-                    colours[:, mask] = (
-                        (128 + 254 * (values - centre) @ colouring).clamp(1, 255).T.numpy()
-                    )
-                raster.write(chip.window, layers)
-                preview.write(chip.window, colours)
-    shown = float(variance[:3].sum() / variance.sum().clamp_min(1e-12))
+    @classmethod
+    def fit(cls, sample: Tensor) -> "_Colouring":
+        centre = sample.mean(0)
+        covariance = (sample - centre).T @ (sample - centre) / len(sample)
+        variance, axes = (part.flip(-1) for part in torch.linalg.eigh(covariance))
+        spread = SHOWN_DEVIATIONS * variance[:COLOURS].clamp_min(LEAST_VARIANCE).sqrt()
+        share = variance[:COLOURS].sum() / variance.sum().clamp_min(LEAST_VARIANCE)
+        return cls(centre, axes[:, :COLOURS] / spread, float(share))
+
+    def __call__(self, vectors: Tensor) -> Tensor:
+        """(pixel, colour) from 1 to 255, for 0 is no data."""
+        return (128 + 254 * (vectors - self.centre) @ self.axes).clamp(1, 255)
+
+
+def run(request: Embeddings, job: Job) -> Result:
+    """A band for each dimension."""
+    network = request.network
+    season = open_season(request, job)
+    sample, _ = season.describe(season.sample_places(), [network])
+    colouring = _Colouring.fit(_vectors(sample))
+    width = len(colouring.centre)
+
+    tags = season.tags | {"NOTE": _ABOUT[network]}
+    names = [f"{network}_{number}" for number in range(1, width + 1)]
+    spec = RasterSpec(names, "float32", np.nan, styles.rgb_style(*USUAL_RANGE), tags=tags)
+    components = [f"component_{number}" for number in range(1, COLOURS + 1)]
+    preview_spec = RasterSpec(components, "uint8", 0, styles.rgb_style(1, 255), tags=tags)
+    draft = job.scratch.raster(season.cube.grid, spec)
+    preview_draft = job.scratch.raster(season.cube.grid, preview_spec)
+    for chip in job.progress.track("Embedding", chips_of(job, season.cube)):
+        embeddings, colours = _embed(season, chip, network, colouring)
+        draft.write(chip.window, embeddings)
+        preview_draft.write(chip.window, colours)
+    preview = preview_draft.finish()
+
+    caption = f"Three principal components, with {colouring.variance_share:.0%} of the variance"
     report = Report(
         f"Embeddings, {iso(season.first)} to {iso(season.last)}",
-        f"{width} bands: {_ABOUT[kind]}.",
-        warnings=progress.warnings,
-        pictures=[
-            Picture(
-                f"Three principal components, with {shown:.0%} of the variance",
-                np.moveaxis(thumbnail(output_files.stage(".preview.tif"), [1, 2, 3]), 0, -1),
-            )
-        ],
+        f"{width} bands: {_ABOUT[network]}.",
+        pictures=[Picture(caption, np.moveaxis(preview.thumbnail(), 0, -1))],
         credits=season.credits,
     )
-    output_files.write_report(report, season.facts())
+    return Result({"output": draft.finish(), "preview": preview}, report, season.facts())
+
+
+def _vectors(described: Described) -> Tensor:
+    """(pixel, dimension) of the one family that is described."""
+    ((network, values),) = described.items()
+    return (values.mean(1) if network == "kgvsf" else values).cpu()
+
+
+def _embed(
+    season: Season, chip: Chip, network: str, colouring: _Colouring
+) -> tuple[np.ndarray, np.ndarray]:
+    """(dimension, y, x) embeddings and (colour, y, x) colours."""
+    features = season.features.on(chip)
+    mask, pixels = features.all_pixels()
+    embeddings = np.full((len(colouring.centre), *mask.shape), np.nan, np.float32)
+    colours = np.zeros((COLOURS, *mask.shape), np.uint8)
+    if mask.any():
+        vectors = torch.cat(features.each_batch(pixels, [network], _vectors))
+        embeddings[:, mask] = vectors.T.numpy()
+        colours[:, mask] = colouring(vectors).T.numpy()
+    return embeddings, colours

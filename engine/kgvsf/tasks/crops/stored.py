@@ -13,7 +13,7 @@ from kgvsf.errors import InputError
 from kgvsf.models.networks.image_model import ImageModel
 from kgvsf.models.networks.spear import SpearNext
 from kgvsf.models.statistics.few_labels import AttentionHead, KernelModel, Space
-from kgvsf.models.store import model_files, model_from_files
+from kgvsf.models.store import model_from_files
 from kgvsf.tasks.crops.classifier import Classifier
 from kgvsf.tasks.crops.season import Season
 
@@ -22,6 +22,8 @@ CLASSIFIER_FORMAT = 1
 
 @dataclass(frozen=True)
 class StoredClassifier:
+    """A classifier with its networks, and the days, bands and place that it was trained on."""
+
     classifier: Classifier
     networks: tuple[ImageModel, SpearNext]
     first: int
@@ -30,7 +32,8 @@ class StoredClassifier:
     latitude: float
 
 
-def save_classifier(path: Path, classifier: Classifier, season: Season) -> None:
+def classifier_file(classifier: Classifier, season: Season) -> bytes:
+    """The content of a `.classifier` file, for a classifier that was trained on that season."""
     parts: dict[str, Any] = {"head": classifier.head}
     parts |= {f"space.{name}": space for name, space in classifier.spaces.items()}
     parts |= {f"kernel.{name}": kernel for name, kernel in classifier.kernels.items()}
@@ -38,7 +41,7 @@ def save_classifier(path: Path, classifier: Classifier, season: Season) -> None:
         f"{part}/{name}": v for part, held in parts.items() for name, v in vars(held).items()
     }
     tensors["known/points"] = classifier.known
-    for name, content in (model_files(season.kgvsf, {}) | model_files(season.spear, {})).items():
+    for name, content in season.network_files().items():
         tensors[f"files/{name}"] = torch.frombuffer(bytearray(content), dtype=torch.uint8)
     about = {
         "format": CLASSIFIER_FORMAT,
@@ -49,14 +52,15 @@ def save_classifier(path: Path, classifier: Classifier, season: Season) -> None:
             "first": season.first,
             "last": season.last,
             "bands": season.cube.bands,
-            "latitude": season.latitude,
+            "latitude": season.features.latitude,
         },
     }
     tensors = {name: value.cpu().contiguous().clone() for name, value in tensors.items()}
-    path.write_bytes(save(tensors, {"kgvsf": json.dumps(about)}))  # save_file would make it private
+    return save(tensors, {"kgvsf": json.dumps(about)})
 
 
 def load_classifier(path: Path, device: torch.device) -> StoredClassifier:
+    """From a file of this or an earlier format."""
     try:
         parts: dict[str, dict[str, torch.Tensor]] = {}
         with safe_open(path, "pt") as file:

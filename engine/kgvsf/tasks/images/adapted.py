@@ -1,76 +1,83 @@
-"""Find the model for a job: the user's, one adapted to this very imagery, or the shipped one."""
+"""Find the model for an image: the user's, one adapted to this very imagery, or the shipped one."""
 
 import hashlib
 import json
 from collections.abc import Sequence
 from datetime import date
-
-import torch
+from pathlib import Path
+from typing import Any
 
 from kgvsf.data.cube import Cube
 from kgvsf.days import day_number, iso
 from kgvsf.errors import InputError
 from kgvsf.home import adapted_folder
 from kgvsf.models.networks.image_model import ImageModel
+from kgvsf.models.prithvi_fill import load_prithvi
 from kgvsf.models.store import StoredModel, load_model
-from kgvsf.progress import Progress
-from kgvsf.request import Request
 from kgvsf.sources.imagery.mask_sample import MaskSample
-from kgvsf.sources.imagery.source import Imagery
+from kgvsf.tasks.context import Job
 
 
 def grid_key(cube: Cube) -> str:
+    """The name of the folder with the models adapted to that grid and those bands."""
     about = [cube.grid.shape.yx, [round(v, 7) for v in cube.grid.affine[:6]], cube.bands]
     return hashlib.sha256(json.dumps(about).encode()).hexdigest()[:16]
 
 
-def fingerprint(imagery: Imagery, days: Sequence[int]) -> str:
+def fingerprint(job: Job, days: Sequence[int]) -> str:
     """A digest of pixels on those days: the same place may be seen in other imagery."""
-    cube = imagery.cube([(day, day) for day in days])
-    counts = cube.read_bands(range(len(cube.days)), MaskSample(cube, imagery.area).blocks[0])
+    cube = job.cube(*((day, day) for day in days))
+    counts = cube.read_bands(range(len(cube.days)), MaskSample(cube, job.area).blocks[0])
     return hashlib.sha256(counts.tobytes()).hexdigest()[:16]
 
 
-def choose_model(
-    request: Request,
-    imagery: Imagery,
-    cube: Cube,
-    day: int,
-    device: torch.device,
-    progress: Progress,
-) -> StoredModel[ImageModel]:
-    as_of = day_number(request.as_of)
-    if request.model:
-        model = load_model(ImageModel, request.model, device)
-        if not model.card.get("training", {}).get("head", True):
+def choose_model(job: Job, cube: Cube, day: int, method: str) -> StoredModel[Any]:
+    """For the image of `day`. It has seen nothing from after the job's `as_of`."""
+    folder = job.request.model
+    if method == "prithvi":
+        prithvi = load_prithvi(folder, job.device)
+        if prithvi.last_training_day > job.as_of:
             raise InputError(
-                f"{request.model} was trained with --no-head, so it cannot make images. Train it "
-                "without that."
+                "This Prithvi was tuned on imagery after as_of. Give the published one."
             )
-        if model.last_training_day <= as_of:
-            return model
-        progress.warn(
-            f"Using the shipped model: {request.model.name} has seen imagery up to "
-            f"{iso(model.last_training_day)}, which is after as_of."
+        return prithvi
+    model = _users_model(job, folder) if folder else _adapted_model(job, cube, day)
+    return model or load_model(ImageModel, None, job.device)
+
+
+def _users_model(job: Job, folder: Path) -> StoredModel[ImageModel] | None:
+    model = job.load(ImageModel)
+    if not model.card.get("training", {}).get("head", True):
+        raise InputError(
+            f"{folder} was trained with --no-head, so it cannot make images. Train it without that."
         )
-        return load_model(ImageModel, None, device)
+    if model.last_training_day <= job.as_of:
+        return model
+    job.progress.warn(
+        f"Using the shipped model: {folder.name} has seen imagery up to "
+        f"{iso(model.last_training_day)}, which is after as_of."
+    )
+    return None
+
+
+def _adapted_model(job: Job, cube: Cube, day: int) -> StoredModel[ImageModel] | None:
     for folder in sorted((adapted_folder() / grid_key(cube)).glob("????-??-??_*"), reverse=True):
         if not (folder / "kgvsf.json").exists():
             continue
         try:
-            model = load_model(ImageModel, folder, device)
+            model = load_model(ImageModel, folder, job.device)
             about = model.card["adaptation"]
             probed = [day_number(date.fromisoformat(text)) for text in about["fingerprint_dates"]]
             pixels_then = about["fingerprint"]
             # Within its training period no date would be left to backtest it on.
-            in_time = about["as_of"] <= iso(as_of) and model.last_training_day < day
+            in_time = about["as_of"] <= iso(job.as_of) and model.last_training_day < day
         except (InputError, AttributeError, KeyError, TypeError, ValueError):
-            progress.warn(
+            job.progress.warn(
                 f"The model adapted to this area, in {folder}, cannot be loaded and is not used. "
                 "Delete that folder, and adapt again."
             )
             continue
-        if in_time and fingerprint(imagery, probed) == pixels_then:
-            progress.info(f"Using the model adapted to this area on {about['as_of']}.")
+        if in_time and fingerprint(job, probed) == pixels_then:
+            job.progress.info(f"Using the model adapted to this area on {about['as_of']}.")
             return model
-    return load_model(ImageModel, None, device)
+    return None

@@ -1,16 +1,16 @@
-"""Say when a written image rests on observations that are months away from its day."""
+"""Say when an image rests on observations that are months away from its day."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
-import rasterio
+from numpy.typing import NDArray
 
 from kgvsf.days import iso
 
 OLD_DAYS = 60  # a crop can come or go in that time
 NOTABLE_SHARE = 0.05  # of the pixels with data
+ALL_OF_IT = 0.995
 
 
 @dataclass(frozen=True)
@@ -22,15 +22,10 @@ class OldPixels:
     age: int  # the median, in days
 
 
-def old_pixels(quality: Path, day: int) -> OldPixels | None:
-    """From an image's quality raster; None if there are too few to mention."""
-    counts = np.zeros(2**16, np.int64)
-    with rasterio.open(quality) as raster:
-        for _, window in raster.block_windows(1):
-            source, age = raster.read([1, 2], window=window)
-            counts += np.bincount(age[source > 0], minlength=len(counts))
-    old = counts[OLD_DAYS + 1 :]
-    share = float(old.sum() / counts.sum())
+def old_pixels(ages: NDArray[np.int64], day: int) -> OldPixels | None:
+    """From how many pixels have each age in days; None if there are too few to mention."""
+    old = ages[OLD_DAYS + 1 :]
+    share = float(old.sum() / ages.sum())
     if share < NOTABLE_SHARE:
         return None
     median = OLD_DAYS + 1 + int(np.searchsorted(old.cumsum(), old.sum() / 2))
@@ -40,7 +35,7 @@ def old_pixels(quality: Path, day: int) -> OldPixels | None:
 def age_sentence(old: Sequence[OldPixels], images: int) -> str:
     """For the verdict of so many `images`."""
     worst = max(old, key=lambda image: image.share * image.age)
-    where = "" if worst.share > 0.995 else f" for {worst.share:.0%} of the area"
+    where = "" if worst.share > ALL_OF_IT else f" for {worst.share:.0%} of the area"
     if images == 1:
         return f"The nearest clear image is {worst.age} days away{where}."
     return (
