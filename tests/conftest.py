@@ -3,6 +3,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+import torch
 from hypothesis import settings
 
 import kgvsf
@@ -48,6 +49,13 @@ def waits(monkeypatch):
     monkeypatch.setattr(web, "sleep", sleep)
     monkeypatch.setattr(web, "now", lambda: time.monotonic() + sum(skipped))
     return skipped
+
+
+@pytest.fixture(autouse=True)
+def tiny_floats():
+    """Training rounds them to zero for the whole thread, which hypothesis refuses to run under."""
+    yield
+    torch.set_flush_denormal(False)
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from shapely.geometry import Point, mapping
 
 from kgvsf import InputError, NoImageryError
 from kgvsf.data.bands import BANDS
-from kgvsf.tasks.images import rasters as layers
+from kgvsf.tasks import chips
 from tests.support import landscape
 from tests.support.files import SHARED, box_of, facts, needs_shared, pixels
 
@@ -83,7 +83,7 @@ def test_tiled_equals_untiled(fill, monkeypatch):
     fake.cloud(DAY, landscape.disc(fake.shape, 64, 256, 14), masked=False)
     fake.cloud("2021-06-05", landscape.disc(fake.shape, 60, 190, 30), masked=False)
     whole = fill(fake, "whole.tif")
-    monkeypatch.setattr(layers, "CHIP", 64)
+    monkeypatch.setattr(chips, "CHIP", 64)
     tiled = fill(fake, "tiled.tif")
     assert np.array_equal(*(pixels(r["quality"], "source", "age_days") for r in (whole, tiled)))
     for role in ("output", "quality"):

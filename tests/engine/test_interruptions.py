@@ -91,11 +91,12 @@ def test_two_runs_share_one_cache_and_one_folder(catalogue, tmp_path):
 def test_a_gpu_out_of_memory_shrinks_the_batch_and_then_gives_way(fake, tmp_path, monkeypatch):
     tried, real = [], cloud_fill.run
 
-    def starved(request, output_files, progress):
+    def starved(request, job):
         tried.append((request.device, GPU_PIXELS.get()))
+        result = real(request, job)
         if request.device != "cpu":
             raise torch.OutOfMemoryError("CUDA out of memory.")
-        real(request, output_files, progress)
+        return result
 
     monkeypatch.setattr(cloud_fill, "run", starved)
     request = {"imagery": fake.save(tmp_path / "cube.nc"), "weather": "none", "date": "2021-06-12"}

@@ -104,9 +104,9 @@ def test_cloud_fill_replaces_only_cloud(run, common, fake, cloud, tmp_path):
 
 
 def test_a_tuned_checkpoint_fills_better(run, common, fake, cloud, tmp_path, monkeypatch):
-    monkeypatch.setattr("kgvsf.tasks.images.adapt.STEPS_A_DATE", 1)
+    monkeypatch.setattr("kgvsf.tasks.images.tuning.STEPS_A_DATE", 1)
     monkeypatch.setattr(
-        "kgvsf.tasks.images.adapt.PRITHVI_RATE", 3e-3
+        "kgvsf.tasks.images.tuning.PRITHVI_RATE", 3e-3
     )  # random weights have far to go
     published = save_checkpoint(tmp_path / "published").parent
     adapted = run("adapt", "tuned", model=published, experiment="E2", **common)

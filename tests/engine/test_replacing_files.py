@@ -16,7 +16,7 @@ import shapely
 
 import kgvsf
 from kgvsf import InputError, KgvsfError
-from kgvsf.jobs.planned_files import planned_endings
+from kgvsf.outputs.files import OutputFiles
 from kgvsf.tasks.registry import parse_request
 from tests.support import landscape
 from tests.support.files import facts, layer, pixels, rows, saved
@@ -89,7 +89,10 @@ def test_files_that_a_job_does_not_write_are_not_in_its_way(run, tmp_path):
 def test_the_files_that_are_checked_beforehand_are_those_written(request_, tmp_path):
     request_ = request_ | {"output": tmp_path / "out.tif"}
     kgvsf.run(request_)
-    planned = planned_endings(parse_request(request_), int("parcels" in request_))
+    request = parse_request(request_)
+    files = OutputFiles(request)
+    outputs = request.planned_outputs().values()
+    planned = [".json", *(ending for output in outputs for ending in files.endings_of(output))]
     assert {f"out{ending}" for ending in planned} == set(names(tmp_path)) - {"out.tif.aux.xml"}
 
 
