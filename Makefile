@@ -21,6 +21,7 @@ lint: .venv/dev.done
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache --no-logo
 	$(BIN)/bandit --quiet --recursive kgvsf_qgis
 	find kgvsf_qgis -name "*.py" | xargs $(BIN)/detect-secrets-hook metadata.txt
 
