@@ -35,6 +35,7 @@ def best_seconds(work: Callable[[], object]) -> float:
 
 
 def main() -> None:
+    """Print both speeds on a generated chip."""
     model = load_model(ImageModel, None, torch.device("cpu")).network
     fake = landscape.FakeSeries(landscape.dates("2021-04-01", DATES, step=10), landscape.grid(SIDE))
     every = torch.ones(SIDE, SIDE, dtype=torch.bool)

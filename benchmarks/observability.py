@@ -188,6 +188,7 @@ def planted_anomalies(site: Site, world: Lewm) -> list[float]:
 
 
 def main() -> None:
+    """Print the checks for the cubes on the command line."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", type=Path)
     parser.add_argument("--corpus", type=Path, required=True)

@@ -30,6 +30,14 @@ class Sky(IntEnum):
     NO_DATA = 4
 
 
+_SCL_CLASSES = {
+    Sky.NO_DATA: [0, 1],  # or saturated
+    Sky.CLEAR: [2, 4, 5, 6, 7],  # dark ground, vegetation, bare soil, water, unclassified
+    Sky.CLOUD: [3, 8, 9, 10],  # shadow, likely cloud, cloud, cirrus
+    Sky.SNOW: [11],
+}
+
+
 def slot_of(band: str) -> int:
     """Position among `BANDS` of one of them, or of the band that stands in for it."""
     return NIR if band == "B08" else BANDS.index(band)
@@ -81,9 +89,7 @@ def position_of(band: str, bands: Sequence[str]) -> int | None:
 
 def sky_from_scl(scl: NDArray[np.uint8]) -> NDArray[np.uint8]:
     """Translate the Level-2A scene classification."""
-    states = np.full(256, Sky.UNKNOWN, np.uint8)
-    states[[0, 1]] = Sky.NO_DATA
-    states[[2, 4, 5, 6, 7]] = Sky.CLEAR
-    states[[3, 8, 9, 10]] = Sky.CLOUD
-    states[11] = Sky.SNOW
+    states = np.full(np.iinfo(np.uint8).max + 1, Sky.UNKNOWN, np.uint8)
+    for state, classes in _SCL_CLASSES.items():
+        states[classes] = state
     return states[scl]

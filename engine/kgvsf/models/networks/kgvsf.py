@@ -61,7 +61,8 @@ PRESETS = {
 def in_patches(images: Tensor) -> Tensor:
     """(batch, y, x, time, ...) as (batch, time, patch, pixel, ...)."""
     blocks = images.unflatten(2, (-1, PATCH)).unflatten(1, (-1, PATCH))
-    return blocks.permute(0, 5, 1, 3, 2, 4, *range(6, blocks.ndim)).flatten(4, 5).flatten(2, 3)
+    blocks = blocks.movedim(5, 1).transpose(3, 4)  # (batch, time, down, across, y, x, ...)
+    return blocks.flatten(4, 5).flatten(2, 3)
 
 
 def patch_values(reflectance: Tensor, usable: Tensor, has_band: Tensor) -> tuple[Tensor, Tensor]:

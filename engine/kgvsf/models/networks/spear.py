@@ -24,6 +24,7 @@ WAVELENGTHS = (0.492, 0.560, 0.665, 0.865, 1.610, 2.190)  # of `BANDS`, in micro
 OCTAVES = 6  # of the code of a wavelength
 WEATHER = ("tmean_c", "precip_mm")
 CHANNELS = len(WAVELENGTHS) + len(WEATHER)
+EPOCH_YEAR = 1970  # months are counted from its January
 FIRST_YEAR = 2015
 YEARS = 40
 MONTHS = 12
@@ -157,7 +158,7 @@ class SpearNext(Network):
 
     def contexts(self, states: Tensor, seen: Tensor, months: Tensor, southern: Tensor) -> Tensor:
         """(pixel, month, width) from states; a month with no observation enters as its date alone."""
-        year = self.year_embedding[(months // MONTHS + 1970 - FIRST_YEAR).clamp(0, YEARS - 1)]
+        year = self.year_embedding[(months // MONTHS + EPOCH_YEAR - FIRST_YEAR).clamp(0, YEARS - 1)]
         if self.training:
             year = year * (torch.rand_like(year[..., :1, :1]) < YEAR_KEPT_SHARE)
         northern_months = months + MONTHS // 2 * southern
