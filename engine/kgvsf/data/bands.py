@@ -38,11 +38,6 @@ _SCL_CLASSES = {
 }
 
 
-def slot_of(band: str) -> int:
-    """Position among `BANDS` of one of them, or of the band that stands in for it."""
-    return NIR if band == "B08" else BANDS.index(band)
-
-
 def core_bands(available: Collection[str]) -> tuple[str, ...]:
     """Those of `available` that fill the slots of `BANDS`, in that order."""
     names = [band if band in available else STAND_INS.get(band, band) for band in BANDS]

@@ -1,22 +1,25 @@
 """The two ways to estimate a chip's hidden pixels, each as it was fitted to the area."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import torch
 from torch import Tensor
 
 from kgvsf.backtest.images import Backtest
 from kgvsf.backtest.prithvi import PUBLISHED_ERROR
-from kgvsf.data.bands import REFLECTANCE_SCALE
+from kgvsf.data.bands import BANDS, REFLECTANCE_SCALE
 from kgvsf.data.filters import dilate
 from kgvsf.data.series import Pixels, Series
 from kgvsf.data.weather import Weather
 from kgvsf.models.blend import Estimates, Estimator
+from kgvsf.models.extra_bands import ExtraBands
 from kgvsf.models.networks.image_model import ImageModel, weather_input
 from kgvsf.models.prithvi_fill import PrithviFiller
 from kgvsf.models.statistics import same_day
 from kgvsf.models.statistics.anchor import age_of
+from kgvsf.models.statistics.band_map import BandMap
 
 PRITHVI_MARGIN = 32  # pixels around a chip
 
@@ -29,6 +32,7 @@ class Evidence:
     series: Series  # the other dates
     counts: Tensor  # (band, y, x) of the day's own acquisition, reflectance x 10000
     observed: Tensor  # (y, x): where that shows the ground
+    extra: ExtraBands | None = None  # `series` and `counts` hold only the network's bands
 
     @property
     def reflectance(self) -> Tensor:
@@ -44,6 +48,14 @@ class Filled:
     half_width: Tensor  # (pixel, band) of the 90% interval
     age: Tensor  # (pixel,) days to the nearest observation
 
+    def with_extra(self, reflectance: Tensor, half_width: Tensor) -> "Filled":
+        """With these (pixel, extra) values after its own bands."""
+        return Filled(
+            reflectance=torch.cat([self.reflectance, reflectance], 1),
+            half_width=torch.cat([self.half_width, half_width], 1),
+            age=self.age,
+        )
+
 
 @dataclass(frozen=True)
 class BlendFill:
@@ -51,7 +63,14 @@ class BlendFill:
 
     network: ImageModel
     backtest: Backtest
+    band_map: BandMap | None = None  # if the imagery has extra bands
     regression: same_day.SameDayRegression | None = None
+    extra_regression: same_day.SameDayRegression | None = None
+
+    @property
+    def bands(self) -> tuple[str, ...]:
+        """Those that the network takes."""
+        return self.network.bands
 
     @property
     def margin(self) -> int:
@@ -61,29 +80,67 @@ class BlendFill:
     def __call__(self, evidence: Evidence, hidden: Tensor, members: Sequence[Weather]) -> Filled:
         """`hidden` is a (y, x) mask, and `members` are an ensemble of weather."""
         if self.regression is None:
-            estimates = self._estimate(evidence, Pixels.where(evidence.series, hidden), members)
-            half_width = estimates.expected_error * self.backtest.factor
-            return Filled(estimates.blended(self.backtest.blend), half_width, estimates.age)
-        target, age = self.as_target(evidence, dilate(hidden, same_day.REACH), members)
-        values, error = self.regression.apply(target, hidden)
-        return Filled(values, error * self.backtest.joined_factor, age[hidden])
+            return self._from_other_dates(evidence, hidden, members)
+        return self._joined(self.regression, evidence, hidden, members)
 
-    def as_target(
+    def with_same_day(self, evidence: Evidence, wanted: Tensor, members: Sequence[Weather]) -> Self:
+        """With what the observed pixels in the (y, x) mask `wanted` teach about the day."""
+        target, widened, _ = self._targets(evidence, wanted, members)
+        return replace(
+            self,
+            regression=same_day.fit_same_day(target),
+            extra_regression=same_day.fit_same_day(widened) if widened else None,
+        )
+
+    def _from_other_dates(
+        self, evidence: Evidence, hidden: Tensor, members: Sequence[Weather]
+    ) -> Filled:
+        backtest = self.backtest
+        pixels = Pixels.where(evidence.series, hidden)
+        estimates = self._estimate(evidence, pixels, members)
+        half_width = estimates.expected_error * backtest.factor
+        filled = Filled(estimates.blended(backtest.blend), half_width, estimates.age)
+        if evidence.extra is None:
+            return filled
+        values, error = evidence.extra.estimate(pixels, estimates, backtest.blend)
+        return filled.with_extra(values, error * error.new_tensor(backtest.extra_factors))
+
+    def _joined(
+        self,
+        regression: same_day.SameDayRegression,
+        evidence: Evidence,
+        hidden: Tensor,
+        members: Sequence[Weather],
+    ) -> Filled:
+        backtest = self.backtest
+        target, widened, age = self._targets(evidence, dilate(hidden, same_day.REACH), members)
+        values, error = regression.apply(target, hidden)
+        filled = Filled(values, error * backtest.joined_factor, age[hidden])
+        if not (evidence.extra and widened and self.extra_regression):
+            return filled
+        values, error = evidence.extra.joined(self.extra_regression, widened, hidden)
+        return filled.with_extra(values, error * error.new_tensor(backtest.extra_joined_factors))
+
+    def _targets(
         self, evidence: Evidence, wanted: Tensor, members: Sequence[Weather]
-    ) -> tuple[same_day.Target, Tensor]:
-        """The day with estimates for the `wanted` pixels and their neighbours; and (y, x) ages."""
+    ) -> tuple[same_day.Target, same_day.Target | None, Tensor]:
+        """The day with estimates around `wanted`; the same with any extra bands; (y, x) ages."""
+        blend = self.backtest.blend
         known = evidence.series.usable[0].any(-1)
         pixels = Pixels.where(evidence.series, dilate(wanted, 1) & known)
         estimates = self._estimate(evidence, pixels, members, roughly=True)
         target = same_day.Target(
-            evidence.series,
-            evidence.day,
-            evidence.reflectance,
-            wanted & known & evidence.observed,
-            pixels.image(estimates.blended(self.backtest.blend)),
-            pixels.image(estimates.expected_error),
+            series=evidence.series,
+            day=evidence.day,
+            observed=evidence.reflectance,
+            visible=wanted & known & evidence.observed,
+            estimate=pixels.image(estimates.blended(blend)),
+            expected_error=pixels.image(estimates.expected_error),
         )
-        return target, pixels.image(estimates.age)
+        widened = None
+        if evidence.extra:
+            widened = evidence.extra.widened(target, pixels, estimates, blend)
+        return target, widened, pixels.image(estimates.age)
 
     def _estimate(
         self,
@@ -107,6 +164,8 @@ class PrithviFill:
     filler: PrithviFiller
     backtest: Backtest
     margin: int = PRITHVI_MARGIN
+    bands: tuple[str, ...] = BANDS
+    band_map: None = None
 
     def __call__(self, evidence: Evidence, hidden: Tensor, members: Sequence[Weather]) -> Filled:
         """Prithvi takes no weather."""

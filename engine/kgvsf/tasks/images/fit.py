@@ -1,7 +1,9 @@
 """Fit a day's image once, on a bounded sample of the area."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -10,10 +12,12 @@ import torch
 from kgvsf.backtest.images import Backtest, backtest_images
 from kgvsf.backtest.prithvi import backtest_prithvi
 from kgvsf.backtest.trials import Trials
-from kgvsf.data.bands import Sky, slot_of
+from kgvsf.data.bands import Sky, extra_bands, slots_of
 from kgvsf.data.indices import NDVI
 from kgvsf.data.series import Pixels
 from kgvsf.data.weather import Weather
+from kgvsf.data.windows import Window
+from kgvsf.days import iso
 from kgvsf.models.networks.prithvi import Prithvi
 from kgvsf.models.prithvi_fill import PrithviFiller
 from kgvsf.models.statistics import same_day
@@ -32,6 +36,7 @@ AMPLE_BLOCK_SHARE = 0.3  # blocks that show more ground than this are equally go
 ENOUGH_TRIALS = 5
 LEAST_HIDDEN_SHARE = 0.01  # screening may hide what the mask does not
 CHARTED_SHARE = 0.5  # of the sample, that a date must show for its NDVI to be charted
+ReadSample = Callable[[Sequence[int], Sequence[Window]], Stack]  # of time indices and blocks
 
 
 @dataclass(frozen=True)
@@ -67,7 +72,8 @@ class ImageFit:
         """The sample's mean on each day that shows most of it."""
         bands = self.plan.cube.bands
         sample = self.trials.screened
-        counts = sample.counts[:, [slot_of(band) for band in bands]].cpu().numpy()
+        slots = slots_of(bands, sample.bands + sample.extra)
+        counts = sample.counts[:, slots].cpu().numpy()
         clear = (sample.sky == Sky.CLEAR).cpu().numpy()
         return {
             int(self.trials.days[index]): float(NDVI.of(counts[index], bands)[clear[index]].mean())
@@ -81,8 +87,11 @@ def fit_image(job: Job, plan: Plan, method: str, weather_as_of: WeatherAsOf) -> 
     prithvi = None
     if isinstance(model.network, Prithvi):
         prithvi = PrithviFiller.for_cube(model.network, plan.cube)
-    trials = _trials(plan, model.last_training_day, job.device)
-    visible = _visible_sample(plan, job.device)
+    bands = model.network.bands
+    extra = () if prithvi else extra_bands(plan.cube.bands, bands)
+    read = partial(Stack.read_sample, plan.masks, device=job.device, bands=bands, extra=extra)
+    trials = _trials(plan, model.last_training_day, read)
+    visible = _visible_sample(plan, read)
     job.restart_if_scenes_were_lost()
     hidden_share = None
     if plan.target is not None and visible:
@@ -94,10 +103,15 @@ def fit_image(job: Job, plan: Plan, method: str, weather_as_of: WeatherAsOf) -> 
         fill = PrithviFill(prithvi, backtest_prithvi(prithvi, hidden_dates, hidden_share))
     else:
         backtest = backtest_images(model.network, hidden_dates, method, hidden_share, job.progress)
-        fill = BlendFill(model.network, backtest)
+        fill = BlendFill(model.network, backtest, trials.band_map)
         if visible:
-            regression = _fit_same_day(fill, plan, visible, weather_as_of.members(plan.day))
-            fill = replace(fill, regression=regression)
+            fill = _with_same_day(fill, plan, visible, weather_as_of.members(plan.day))
+    if trials.band_map and not trials.band_map.known.all():
+        empty = " ".join(compress(extra, (~trials.band_map.known).tolist()))
+        job.progress.warn(
+            f"The imagery has no clear value of {empty} around {iso(plan.day)}, so the image has "
+            "no data there. Check how the imagery was exported."
+        )
     return ImageFit(plan, model, weather_as_of, trials, fill, job.device)
 
 
@@ -105,10 +119,10 @@ def _target_position(plan: Plan) -> int | None:
     return None if plan.target is None else plan.time_indices.index(plan.target)
 
 
-def _trials(plan: Plan, seen_until: int, device: torch.device) -> Trials:
+def _trials(plan: Plan, seen_until: int, read: ReadSample) -> Trials:
     def among(time_indices: Sequence[int]) -> Trials:
         blocks = plan.masks.blocks[:BACKTEST_BLOCKS]
-        sample = Stack.read_sample(plan.masks, time_indices, blocks, device)
+        sample = read(time_indices, blocks)
         return Trials(sample, plan.day, seen_until, plan.lead)
 
     trials = among(plan.time_indices)
@@ -119,7 +133,7 @@ def _trials(plan: Plan, seen_until: int, device: torch.device) -> Trials:
     return trials if more == plan.time_indices else among(more)
 
 
-def _visible_sample(plan: Plan, device: torch.device) -> Stack | None:
+def _visible_sample(plan: Plan, read: ReadSample) -> Stack | None:
     """Screened blocks to learn the target date's look from; None if too little can be trusted."""
     masks = plan.masks
     if plan.target is None:
@@ -129,7 +143,7 @@ def _visible_sample(plan: Plan, device: torch.device) -> Stack | None:
     blocks = [masks.blocks[index] for index in order if shown[index]]
     if not blocks:
         return None
-    delivered = Stack.read_sample(masks, plan.time_indices, blocks, device)
+    delivered = read(plan.time_indices, blocks)
     sample = delivered.screened()
     target = _target_position(plan)
     sky = sample.sky[target]
@@ -140,13 +154,13 @@ def _visible_sample(plan: Plan, device: torch.device) -> Stack | None:
     return sample if trusted >= same_day.MIN_PIXELS and trusted > doubted.sum() else None
 
 
-def _fit_same_day(
+def _with_same_day(
     fill: BlendFill, plan: Plan, sample: Stack, members: Sequence[Weather]
-) -> same_day.SameDayRegression | None:
-    evidence = evidence_in(sample, plan.day, _target_position(plan))
+) -> BlendFill:
+    evidence = evidence_in(sample, plan.day, _target_position(plan), fill.band_map)
     usable = evidence.observed & evidence.series.usable[0].any(-1)
     pixels = Pixels.where(evidence.series, usable).sample(same_day.MAX_PIXELS)
     if len(pixels) < same_day.MIN_PIXELS:
-        return None
+        return fill
     wanted = pixels.image(torch.ones_like(pixels.row, dtype=torch.bool))
-    return same_day.fit_same_day(fill.as_target(evidence, wanted, members)[0])
+    return fill.with_same_day(evidence, wanted, members)

@@ -9,10 +9,13 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from kgvsf.data.bands import REFLECTANCE_SCALE, Sky, slot_of
+from kgvsf.backtest.extra_bands import GUESS_FACTOR
+from kgvsf.data.bands import REFLECTANCE_SCALE, Sky, extra_bands, slots_of
 from kgvsf.data.series import Series
 from kgvsf.data.weather import Weather
 from kgvsf.data.windows import within
+from kgvsf.models.extra_bands import ExtraBands
+from kgvsf.models.statistics.band_map import BandMap
 from kgvsf.screening.stack import Stack, surroundings
 from kgvsf.tasks.chips import Chip
 from kgvsf.tasks.images.fillers import BlendFill, Evidence, PrithviFill
@@ -47,10 +50,20 @@ class ChipLayers:
         return ChipLayers(*(layer * inside for layer in vars(self).values()))
 
 
-def evidence_in(stack: Stack, day: int, target: int | None) -> Evidence:
+def evidence_in(stack: Stack, day: int, target: int | None, band_map: BandMap | None) -> Evidence:
     """`target` is the position in the screened `stack` of the day's own acquisition, if any."""
     series = stack.series(day, without=target)
-    return Evidence(day, series, stack.counts[target or 0], _shows_ground(stack, target, Sky.SNOW))
+    counts = stack.counts[target or 0]
+    extra = None
+    if band_map:
+        extra = ExtraBands(band_map, series, day, counts.permute(1, 2, 0) / REFLECTANCE_SCALE)
+    return Evidence(
+        day=day,
+        series=series.only(stack.bands),
+        counts=counts[: len(stack.bands)],
+        observed=_shows_ground(stack, target, Sky.SNOW),
+        extra=extra,
+    )
 
 
 @dataclass(frozen=True)
@@ -69,20 +82,25 @@ class Predictor:
         """The chip under each ensemble of weather."""
         cube = chip.cube
         context, read = surroundings(chip.window, self.fill.margin, cube)
-        delivered = Stack.read(cube, self.time_indices, read, self.device)
+        bands = self.fill.bands
+        extra = extra_bands(cube.bands, bands) if self.fill.band_map else ()
+        delivered = Stack.read(cube, self.time_indices, read, self.device, bands, extra)
         stack = delivered.screened().crop(within(context, read))
         if (
             chip.following
         ):  # it arrives while this one is modelled; screening needs the memory first
             cube.prefetch(self.shown, surroundings(chip.following, self.fill.margin, cube)[1])
         part = within(chip.window, context)
-        evidence = evidence_in(stack, self.day, self.target)
+        evidence = evidence_in(stack, self.day, self.target, self.fill.band_map)
         observed = evidence.observed
         hidden = torch.zeros_like(observed)
         hidden[part] = (~observed & evidence.series.usable[0].any(-1))[part]
         offered = _shows_ground(delivered.crop(within(context, read)), self.target, Sky.UNKNOWN)
         earlier, earlier_age = self._earlier(stack, evidence.series)
-        slots = [slot_of(band) for band in cube.bands]
+        slots = slots_of(cube.bands, bands + extra)
+        source = PixelSource.OBSERVED * observed + PixelSource.MODELLED * hidden
+        if evidence.extra:  # one guessed band is enough to mark the pixel
+            source[observed & evidence.extra.guessed.any(-1)] = PixelSource.MODELLED
 
         def stored(layer: Tensor) -> NDArray[np.uint16]:
             return layer[..., *part].int().clamp_max(MAX_VALUE).cpu().numpy().astype(np.uint16)
@@ -95,7 +113,7 @@ class Predictor:
                     screened_out=(offered & ~observed)[part].cpu().numpy(),
                     image=stored(image[slots]),
                     error=stored(error[slots]),
-                    source=stored(PixelSource.OBSERVED * observed + PixelSource.MODELLED * hidden),
+                    source=stored(source),
                     age=stored(age),
                     earlier=stored(earlier[slots]),
                     earlier_age=stored(earlier_age),
@@ -109,12 +127,21 @@ class Predictor:
         """(band, y, x) counts and their intervals, and (y, x) ages."""
         image = evidence.counts.permute(1, 2, 0) * evidence.observed[..., None].float()
         error = torch.zeros_like(image)
+        if evidence.extra:
+            values, guess_error = evidence.extra.observed(evidence.observed)
+            image = torch.cat([image, (values * REFLECTANCE_SCALE).round()], -1)
+            error = torch.cat([error, (guess_error * GUESS_FACTOR * REFLECTANCE_SCALE).ceil()], -1)
         age = torch.zeros_like(hidden, dtype=torch.int64)
         if hidden.any():
             filled = self.fill(evidence, hidden, members)
             image[hidden] = (filled.reflectance * REFLECTANCE_SCALE).round().clamp_min(1)
             error[hidden] = (filled.half_width * REFLECTANCE_SCALE).ceil()
             age[hidden] = filled.age
+        if self.fill.band_map:
+            for unknown in (~self.fill.band_map.known).nonzero()[:, 0].tolist():
+                slot = len(self.fill.bands) + unknown
+                image[..., slot][hidden] = 0
+                error[..., slot][hidden] = 0
         return image.permute(2, 0, 1), error.permute(2, 0, 1), age
 
     def _earlier(self, stack: Stack, series: Series) -> tuple[Tensor, Tensor]:
