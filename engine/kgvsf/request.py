@@ -1,78 +1,53 @@
-"""Requests, defined once for the command line, `batch`, Python and the plugin."""
+"""What all requests share. Each task's own request is in `tasks/*/request.py`.
+
+A field's title is its label in Processing, and its description is its help everywhere.
+"""
 
 import datetime as dt
-import json
-import os
-import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self, get_args
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    model_validator,
-)
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from kgvsf.days import local_today, today
+from kgvsf.fields import (
+    DEVICE_HELP,
+    AreaSpec,
+    Date,
+    Dates,
+    Device,
+    File,
+    ImageFiles,
+    Layer,
+    Model,
+    PathUnless,
+    Text,
+    Widget,
+    without_layer_name,
+)
 
 FIRST_IMAGE = dt.date(2015, 6, 27)
 MAX_LEAD_DAYS = 180
-IN_MEMORY = "<xarray.Dataset>"  # what `imagery` reads then
+IN_MEMORY = "<xarray.Dataset>"  # what `imagery` reads when a Python caller gives a dataset
 SCENARIOS = ("drier", "wetter", "hotter", "colder")
+# Where QGIS puts a layer, counted from the main one.
+UNDER_MAIN = -1
+OVER_MAIN = 1
+ON_TOP = 2
 _SCENE_FILE_FIELDS = ("bands", "date_format", "scale", "offset")
 _REFUSED_IF_UNUSED = ("model", "parcels")  # the job stops, so a warning would say it twice
 
 
-def _date(value: object) -> object:
-    """Only the unambiguous spelling; a bare number would be taken for a time stamp."""
-    if isinstance(value, dt.date | str) and re.match(r"\d{4}-\d\d-\d\d($|[T ])", str(value)):
-        return str(value)[:10]
-    raise ValueError(f"'{value}' is not a date. Write it as YYYY-MM-DD")
+class About(NamedTuple):
+    """How the Processing Toolbox and the reference page present a task."""
 
-
-def _text(value: object) -> object:
-    return str(value) if isinstance(value, Path | int) else value
-
-
-def model_path(given: Path | str) -> Path:
-    """A repository, `owner/name`, stays relative."""
-    path = Path(given)
-    is_repository = re.fullmatch(r"\w[\w.-]*/[\w.-]+", path.as_posix()) and not path.parent.exists()
-    return path if is_repository else path.expanduser().absolute()
-
-
-def _paths(value: object) -> object:
-    return value.split(os.pathsep) if isinstance(value, str) else value
-
-
-def words(value: object) -> object:
-    """A list may be given as text with commas, or as its only item."""
-    if isinstance(value, str):
-        return [text for text in re.split(r"[,;\s]+", value) if text]
-    return [value] if isinstance(value, dt.date) else value
-
-
-def _area(value: object) -> object:
-    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
-        value = json.loads(value)
-    elif isinstance(value, str) and re.fullmatch(r"[-+\d.e\s]+(,[-+\d.e\s]+)+", value):
-        value = [float(number) for number in value.split(",")]
-    if isinstance(value, list | tuple) and len(value) != 4:
-        raise ValueError("a box needs four numbers: west, south, east, north")
-    return getattr(value, "__geo_interface__", value)
-
-
-Date = Annotated[dt.date, BeforeValidator(_date)]
-Text = Annotated[str, BeforeValidator(_text)]
-File = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
-Layer = dict[str, Any] | File  # GeoJSON, or a file
-AreaSpec = Annotated[
-    tuple[float, float, float, float] | dict[str, Any] | File, BeforeValidator(_area)
-]
+    title: str
+    group: Literal["Images", "Crops and soil", "Acquisitions"]
+    tags: tuple[str, ...]  # further words that the Toolbox's search finds it by
+    page: str  # of the manual, within docs/
+    help: str
+    example: str
 
 
 class Output(NamedTuple):
@@ -81,6 +56,15 @@ class Output(NamedTuple):
     ending: str | None  # after `NAME`; None for the main output. `{date}` is each day of a series
     kind: Literal["raster", "vector", "table", "report", "file"]
     label: str
+    level: int | None = ON_TOP  # of a raster or vector on the map; None if QGIS does not load it
+    is_returned: bool = True  # whether the job's result has its path
+
+
+class Answer(NamedTuple):
+    """A value in a job's result that is not a file."""
+
+    kind: Literal["text", "number", "boolean"]
+    label: str
 
 
 REPORTS = {
@@ -88,7 +72,7 @@ REPORTS = {
     "provenance": Output(".json", "file", "Provenance"),
 }
 PARCEL_OUTPUTS = {
-    "parcels": Output(".parcels.gpkg", "vector", "Parcels"),
+    "parcels": Output(".parcels.gpkg", "vector", "Parcels", level=OVER_MAIN),
     "parcel_table": Output(".parcels.csv", "table", "Parcels as a table"),
     "parcel_report": Output(".parcels.html", "report", "Report on the parcels"),
     "parcel_dates": Output(".parcels.dates.csv", "table", "Parcels by date"),
@@ -98,55 +82,107 @@ PARCEL_OUTPUTS = {
 class Request(BaseModel):
     """The fields that all tasks share, and what can be known of a job before it runs."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    # A command uses one task, so the others' validators need not be built.
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
     task: ClassVar[str]
+    about: ClassVar[About]
     suffixes: ClassVar[tuple[str, ...]] = (".tif", ".tiff")  # none if the output is a folder
     outputs: ClassVar[dict[str, Output]]  # by their keys in the result
+    answers: ClassVar[dict[str, Answer]] = {
+        "verdict": Answer("text", "Verdict, or the estimate of a dry run")
+    }
     # Side of the cells that parcels are grouped by; None if there are no results by parcel.
     parcel_cell_km: ClassVar[float | None] = None
     # Shared fields that the task never reads. They are accepted, and left out of help and dialogs.
     unused: ClassVar[tuple[str, ...]] = ()
+    # The dialog shows these, the area and the required fields. The others are "advanced".
+    up_front: ClassVar[tuple[str, ...]] = ()
 
     _dataset: Any = None
 
-    aoi: AreaSpec | None = Field(None, description="W,S,E,N in degrees, GeoJSON, or a vector file")
-    aoi_crs: str = Field("EPSG:4326", description="the CRS of a box or of GeoJSON in aoi")
-    imagery: Text = Field(
-        "auto", description="auto, a STAC API URL, a cube (.nc), a folder of scenes, or none"
+    aoi: AreaSpec | None = Field(
+        None,
+        description="the area: W,S,E,N in degrees, GeoJSON, or a vector file, whose path may end "
+        "in |layername=NAME. With local imagery the default is all of it",
     )
-    files: Annotated[list[File], BeforeValidator(_paths)] | None = Field(
-        None, description="image files, in place of imagery"
+    # In Processing, the extent or the layer brings its CRS.
+    aoi_crs: Annotated[str, Widget("none")] = Field(
+        "EPSG:4326", description="the CRS of a box or of GeoJSON in aoi"
+    )
+    parcels: Layer | None = Field(
+        None,
+        title="Parcels to summarise within the area",
+        description="polygons that each get a row of results",
+    )
+    imagery: Annotated[Text, PathUnless(f"auto|none|{IN_MEMORY}")] = Field(
+        "auto",
+        title="Imagery: auto, a STAC API URL, a cube (.nc) or a folder of scenes",
+        description="auto (the public catalogues), a STAC API URL that may end in "
+        "/collections/NAME, a cube (.nc), a folder of scenes, or none (soil moisture only)",
+    )
+    files: ImageFiles | None = Field(
+        None,
+        title="Or imagery as raster layers",
+        description="image files, in place of imagery. A command line joins them with a colon, "
+        "or a semicolon on Windows",
     )
     bands: str | None = Field(
-        None, description="the bands of stacked GeoTIFFs, such as B02,B03,B04,B8A,SCL"
+        None,
+        title="Bands of stacked files, such as B02,B03,B04,B8A,SCL",
+        description="every band of your stacked files, with - to skip one, as in B02,B03,B04,-,SCL",
     )
     date_format: str | None = Field(
-        None, description="how file names spell the date, such as %d-%m-%Y"
+        None,
+        title="Date in file names, such as %d-%m-%Y",
+        description="how the names of your files or folders spell the date, such as %d-%m-%Y",
     )
     scale: float | None = Field(
-        None, gt=0, description="reflectance for one unit of local GeoTIFFs"
+        None,
+        gt=0,
+        title="Reflectance for one unit of the files",
+        description="reflectance for one stored unit of your files, such as 0.0001",
     )
     offset: int | None = Field(
-        None, ge=0, description="what to subtract from their values first: 0 or 1000"
-    )
-    parcels: Layer | None = Field(None, description="polygons that each get a row of results")
-    weather: Text = Field("auto", description="auto, power (NASA POWER only), none, or a CSV file")
-    as_of: Date = Field(
-        default_factory=local_today, description="use nothing observed after this day"
-    )
-    exclude: Annotated[list[Date], BeforeValidator(words)] | None = Field(
-        None, description="dates whose acquisitions are left out, such as 2024-06-03,2024-06-08"
-    )
-    model: Annotated[Path, AfterValidator(model_path)] | None = Field(
         None,
+        ge=0,
+        title="Offset in the files: 0 or 1000",
+        description="what to subtract from your files' values before scaling: 0 or 1000",
+    )
+    weather: Annotated[Text, PathUnless("auto|power|none")] = Field(
+        "auto",
+        title="Weather: auto, power, none or a CSV file",
+        description="auto (the cube's own, else the public services), power (NASA POWER only), "
+        "none, or a CSV file",
+    )
+    as_of: Date = Field(
+        default_factory=local_today,
+        title="Use nothing observed after (default: today)",
+        description="use nothing observed after this day, except rows of your own weather file. "
+        "The default is today's date on your computer",
+    )
+    exclude: Dates | None = Field(
+        None,
+        title="Dates to leave out, such as 2024-06-03,2024-06-08",
+        description="dates (UTC) whose acquisitions are left out and not downloaded, such as "
+        "2024-06-03,2024-06-08. A date with no acquisition gives a warning",
+    )
+    model: Model | None = Field(
+        None,
+        title="Model folder or Hugging Face repository (default: the shipped model)",
         description="a model folder or Hugging Face repository, in place of the shipped weights",
     )
-    device: Literal["auto", "cpu", "cuda", "mps"] = Field("auto", description="where to compute")
+    device: Device = Field("auto", title="Device", description=DEVICE_HELP)
     scheduler: str | None = Field(
-        None, description="the address of a Dask scheduler, to share the work out"
+        None,
+        title="Address of a Dask scheduler",
+        description="the address of a Dask scheduler, to share the work out",
     )
-    dry_run: bool = Field(False, description="only estimate download, disk, time and weather calls")
+    dry_run: bool = Field(
+        False,
+        title="Only estimate download, disk and time",
+        description="only estimate download, disk, time and weather calls",
+    )
     output: File = Field(description="the main file to write")
 
     @model_validator(mode="after")
@@ -159,6 +195,7 @@ class Request(BaseModel):
 
     @property
     def is_remote(self) -> bool:
+        """Whether the imagery comes from a catalogue."""
         return not self.files and (
             self.imagery == "auto" or self.imagery.lower().startswith(("http://", "https://"))
         )
@@ -195,7 +232,11 @@ class Request(BaseModel):
 
     def writes(self, role: str) -> bool:
         """Whether this job may write that one of the task's `outputs`."""
-        return role not in PARCEL_OUTPUTS or (bool(self.parcels) and role != "parcel_dates")
+        if role == "parcel_dates":
+            return False  # the tasks that have a value for each date say otherwise
+        if role in PARCEL_OUTPUTS:
+            return bool(self.parcels)
+        return True
 
     def planned_outputs(self) -> dict[str, Output]:
         """All that this job may write."""
@@ -203,17 +244,27 @@ class Request(BaseModel):
 
     def input_files(self, *, without: Collection[str] = ()) -> list[Path]:
         """The files and folders that the job reads, but for those of the fields in `without`."""
-        paths = list(self.files or [])
-        for name, value in self:
-            if name == "output" or name in without:
-                continue
-            if isinstance(value, dict):  # a layer from QGIS names the file that it came from
-                value = Path(value["source"]) if isinstance(value.get("source"), str) else None
-            elif name in ("imagery", "weather", "scenario") and value and "://" not in value:
-                value = Path(value).expanduser()
-            if isinstance(value, Path):
-                paths.append(value)
-        return paths
+        names = [name for name in type(self).model_fields if name not in ("output", *without)]
+        return [path for name in names for path in self._paths_in(name)]
+
+    def _paths_in(self, name: str) -> list[Path]:
+        value = getattr(self, name)
+        if isinstance(value, Path):
+            return [without_layer_name(value)]
+        if isinstance(value, list):
+            return [item for item in value if isinstance(item, Path)]
+        if isinstance(value, dict) and isinstance(value.get("source"), str):
+            return [Path(value["source"])]  # a layer from QGIS names the file that it came from
+        for part in self.type_parts(name):
+            if isinstance(part, PathUnless) and (path := part.path_in(value)):
+                return [path]
+        return []
+
+    @classmethod
+    def type_parts(cls, name: str) -> list[Any]:
+        """All that a field's type is made of, outermost first: types, limits and other marks."""
+        field = cls.model_fields[name]
+        return [*field.metadata, *_parts_of(field.annotation)]
 
     @classmethod
     def unused_fields(cls) -> tuple[str, ...]:
@@ -272,29 +323,43 @@ class Request(BaseModel):
         return isinstance(self.aoi, Path)
 
     def allow_for_utc(self, is_valid: Callable[[dt.date], bool]) -> None:
-        """For some hours a day it is another date in UTC, and a request may go by either."""
+        """Take UTC's date for a default `as_of` if only that one makes the request valid.
+
+        For some hours a day the two differ, and a script may call either of them today.
+        """
         if "as_of" not in self.model_fields_set and not is_valid(self.as_of) and is_valid(today()):
             self.__dict__["as_of"] = today()
 
 
+def _parts_of(annotation: Any) -> Iterator[Any]:
+    yield annotation
+    for argument in get_args(annotation):
+        yield from _parts_of(argument)
+
+
 def check_period(start: dt.date, end: dt.date) -> None:
+    """Refuse a period that runs backwards, or ends before the first image."""
     if end < start:
         raise ValueError(f"end {end} is before start {start}. Swap them")
     if end < FIRST_IMAGE:
         raise ValueError(f"{end} is before the Sentinel-2 archive. Choose a day from {FIRST_IMAGE}")
 
 
-def check_lead(day: dt.date, as_of: dt.date) -> None:
-    if day > (latest := as_of + dt.timedelta(MAX_LEAD_DAYS)):
+def check_lead(date: dt.date, as_of: dt.date) -> None:
+    """Refuse a date beyond the reach of a forecast made on `as_of`."""
+    latest = as_of + dt.timedelta(MAX_LEAD_DAYS)
+    if date > latest:
         raise ValueError(
-            f"{day} is too far ahead: forecasts reach {MAX_LEAD_DAYS} days. "
+            f"{date} is too far ahead: forecasts reach {MAX_LEAD_DAYS} days. "
             f"Choose a day up to {latest}"
         )
 
 
 class PeriodRequest(Request):
-    start: Date = Field(description="first day")
-    end: Date = Field(description="last day")
+    """What the tasks that work on a past period share."""
+
+    start: Date = Field(title="From", description="the first day")
+    end: Date = Field(title="Until", description="the last day")
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -1,9 +1,9 @@
 """Every task. The command line, the plugin and the manual's reference are made from this list."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from pydantic import ValidationError
+from pydantic_core import ErrorDetails
 
 from kgvsf.errors import InputError
 from kgvsf.request import Request
@@ -29,6 +29,8 @@ class Cost:
 
 @dataclass(frozen=True)
 class Task:
+    """What a task asks for, where its code is, and what it costs."""
+
     request: type[Request]
     module: str  # under `kgvsf.tasks`, with `run(request, job) -> Result`; it is loaded on use
     cost: Cost
@@ -74,15 +76,17 @@ def parse_request(fields: object) -> Request:
     try:
         return kind(**given)
     except ValidationError as error:
-        # The first problem of each field.
-        problems = {tuple(e["loc"][:1]): _explain(e, kind) for e in reversed(error.errors())}
-        raise InputError(" ".join(reversed(problems.values()))) from None
+        first_problems: dict[object, str] = {}
+        for problem in error.errors():  # a field that takes several types has one for each
+            first_problems.setdefault(problem["loc"][:1], _explain(problem, kind))
+        raise InputError(" ".join(first_problems.values())) from None
 
 
-def _explain(error: Any, kind: type[Request]) -> str:
+def _explain(error: ErrorDetails, kind: type[Request]) -> str:
     name = error["loc"][0] if error["loc"] else None
     if error["type"] == "extra_forbidden":
-        return f"{kind.task} has no field '{name}'. It has: {', '.join(kind.model_fields)}."
+        used = [field for field in kind.model_fields if field not in kind.unused_fields()]
+        return f"{kind.task} has no field '{name}'. It has: {', '.join(used)}."
     if error["type"] == "missing":
         return f"{kind.task} needs '{name}': {kind.model_fields[str(name)].description}."
     message = str(error["msg"]).removeprefix("Value error, ")

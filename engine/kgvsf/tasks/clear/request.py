@@ -5,13 +5,34 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from kgvsf.request import MAX_LEAD_DAYS, PARCEL_OUTPUTS, REPORTS, Date, Output, Request, check_lead
+from kgvsf.fields import Date
+from kgvsf.request import (
+    MAX_LEAD_DAYS,
+    PARCEL_OUTPUTS,
+    REPORTS,
+    About,
+    Answer,
+    Output,
+    Request,
+    check_lead,
+)
 
 
 class NextClearDate(Request):
     """The odds of a usable image for each coming pass."""
 
     task = "next-clear-date"
+    about = About(
+        title="Next clear date",
+        group="Acquisitions",
+        tags=("overpass", "passes", "cloud", "forecast", "field work", "calendar"),
+        page="next-clear-date.md",
+        help="The coming Sentinel-2 passes over an area, each with its chance of being clear "
+        "there.",
+        example="draw a rectangle around a field site and run. Book the pass with the best odds, keep "
+        "a reserve, and import the calendar file.",
+    )
+    up_front = ("horizon",)
     parcel_cell_km = 1  # cloud is judged over a whole group
     outputs = {
         "output": Output(None, "raster", "Next clear date"),
@@ -20,16 +41,38 @@ class NextClearDate(Request):
         **REPORTS,
         **PARCEL_OUTPUTS,
     }
+    answers = {
+        **Request.answers,
+        "likeliest_date": Answer("text", "Likeliest next clear date"),
+        "best_date": Answer("text", "Pass with the best odds"),
+        "sure_by_date": Answer("text", "Date by which it is 90% sure"),
+        "p_any_clear": Answer("number", "Chance of a clear pass within the horizon"),
+    }
 
-    horizon: int = Field(30, ge=1, le=MAX_LEAD_DAYS, description="days to look ahead")
-    min_clear: float = Field(
-        0.8, gt=0, le=1, description="the share of the area that must be clear"
+    horizon: int = Field(
+        30,
+        ge=1,
+        le=MAX_LEAD_DAYS,
+        title="Days to look ahead",
+        description="days to look ahead from as_of",
     )
-    start: Date | None = Field(None, description="count only passes from this day, as for a trip")
-    end: Date | None = Field(None, description="the last day to count, in place of horizon")
+    min_clear: float = Field(
+        0.8,
+        gt=0,
+        le=1,
+        title="Share of the area that must be clear",
+        description="the share of the area that must be free of cloud and shadow",
+    )
+    start: Date | None = Field(
+        None, title="Or a trip from", description="count only passes from this day, as for a trip"
+    )
+    end: Date | None = Field(
+        None, title="Trip until", description="the last day to count, in place of horizon"
+    )
 
     @property
     def period(self) -> tuple[dt.date, dt.date]:
+        """The first and the last date whose passes count."""
         tomorrow = self.as_of + dt.timedelta(1)
         last = self.end or self.as_of + dt.timedelta(self.horizon)
         return max(self.start or tomorrow, tomorrow), last

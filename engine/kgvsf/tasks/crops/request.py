@@ -1,23 +1,29 @@
 """The requests of crop map, embeddings and field regression."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from kgvsf.request import (
-    PARCEL_OUTPUTS,
-    REPORTS,
-    File,
-    Layer,
-    Output,
-    PeriodRequest,
-    Text,
-)
+from kgvsf.fields import File, Layer, Text, Widget
+from kgvsf.request import PARCEL_OUTPUTS, REPORTS, UNDER_MAIN, About, Output, PeriodRequest
 
 MAX_SEASON_DAYS = 730
+Labels = Annotated[
+    Layer,
+    Widget("features", help="points or polygons, each with its class in the class field"),
+    Widget(
+        "raster",
+        name="LABEL_RASTER",
+        label="Or labels as a raster",
+        help="a raster of class codes, with 0 for unlabelled",
+        is_advanced=True,
+    ),
+]
 
 
 class SeasonRequest(PeriodRequest):
+    """What the tasks that describe each pixel by one season share."""
+
     @model_validator(mode="after")
     def _check_length(self) -> Self:
         if (self.end - self.start).days > MAX_SEASON_DAYS:
@@ -29,10 +35,21 @@ class CropMap(SeasonRequest):
     """A crop map of one season, from a few labels."""
 
     task = "crop-map"
+    about = About(
+        title="Crop map",
+        group="Crops and soil",
+        tags=("classification", "land cover", "clusters", "hectares", "labels"),
+        page="crop-map.md",
+        help="A crop map of one season from a few labelled points or fields. With no labels it "
+        "learns from the Cropland Data Layer in the US, and returns clusters elsewhere.",
+        example="put five points in each crop, choose their layer and its class field, set the season "
+        "to March to October, and run. Then label the suggested points and run again.",
+    )
+    up_front = ("labels", "label_field")
     parcel_cell_km = 5
     outputs = {
         "output": Output(None, "raster", "Crop map"),
-        "confidence": Output(".confidence.tif", "raster", "Confidence"),
+        "confidence": Output(".confidence.tif", "raster", "Confidence", level=UNDER_MAIN),
         "classifier": Output(".classifier", "file", "Classifier"),
         "table": Output(".csv", "table", "Hectares"),
         "label_next": Output(".label-next.gpkg", "vector", "Where to label next"),
@@ -41,19 +58,37 @@ class CropMap(SeasonRequest):
         **PARCEL_OUTPUTS,
     }
 
-    labels: Layer | None = Field(
-        None, description="labelled points or polygons, or a raster of classes"
+    labels: Labels | None = Field(
+        None,
+        title="Labelled points or polygons",
+        description="labelled points or polygons, or a raster of classes",
     )
-    label_field: Text | None = Field(None, description="the attribute that holds the class")
+    label_field: Annotated[Text, Widget("attribute", layer="labels")] | None = Field(
+        None, title="Class field", description="the attribute that holds the class"
+    )
     classifier: File | None = Field(
-        None, description="the .classifier file of an earlier map, in place of labels"
+        None,
+        title="Or a saved classifier",
+        description="the .classifier file of an earlier map, in place of labels",
     )
-    clusters: int = Field(8, ge=2, le=40, description="how many, if there are no labels")
+    clusters: int = Field(
+        8,
+        ge=2,
+        le=40,
+        title="Clusters, if there are no labels",
+        description="how many clusters to find, if there are no labels",
+    )
     sample_size: int = Field(
-        0, ge=0, le=10_000, description="draw a validation sample of about this many points"
+        0,
+        ge=0,
+        le=10_000,
+        title="Draw a validation sample of this many points",
+        description="draw a validation sample of about this many points",
     )
     validation: Layer | None = Field(
-        None, description="that sample, with its attribute 'reference' filled in"
+        None,
+        title="Validation sample, filled in",
+        description="the validation sample of an earlier run, with its attribute 'reference' filled in",
     )
 
     @property
@@ -101,13 +136,26 @@ class Embeddings(SeasonRequest):
     """A network's embeddings of one season."""
 
     task = "embeddings"
+    about = About(
+        title="Embeddings",
+        group="Crops and soil",
+        tags=("features", "foundation model", "machine learning", "spear"),
+        page="crop-map.md#embeddings",
+        help="A season of imagery as SPEAR-NeXT's or KG-VSF's embeddings, with a colour preview.",
+        example="embed March to October and give the bands to a classifier of your own.",
+    )
+    up_front = ("network",)
     outputs = {
         "output": Output(None, "raster", "Embeddings"),
         "preview": Output(".preview.tif", "raster", "Preview"),
         **REPORTS,
     }
 
-    network: Literal["spear", "kgvsf"] = Field("spear", description="spear or kgvsf")
+    network: Literal["spear", "kgvsf"] = Field(
+        "spear",
+        title="Network",
+        description="spear describes each pixel, kgvsf patches of 8 x 8 pixels",
+    )
 
     @property
     def networks(self) -> tuple[str, ...]:
@@ -118,14 +166,30 @@ class FieldRegression(SeasonRequest):
     """Learn a number or a date by parcel, such as yield, from your records."""
 
     task = "field-regression"
+    about = About(
+        title="Field regression",
+        group="Crops and soil",
+        tags=("yield", "sowing", "parcels", "prediction"),
+        page="crop-map.md#field-regression",
+        help="Learns a number or a date by parcel, such as yield or sowing, from your records and "
+        "the season's imagery, and states its error on parcels that it held out.",
+        example="choose a layer in which thirty fields have a yield, and get the rest. The area may "
+        "be left empty.",
+    )
     outputs = {
         "output": Output(None, "raster", "Field regression"),
         "predictions": Output(".predictions.gpkg", "vector", "Predictions"),
         **REPORTS,
     }
 
-    records: Layer = Field(description="parcels; those with no value get a prediction")
-    value_field: Text = Field(description="the attribute that holds the number or the date")
+    records: Layer = Field(
+        title="Parcels",
+        description="parcels with your records; those with no value get a prediction",
+    )
+    value_field: Annotated[Text, Widget("attribute", layer="records")] = Field(
+        title="Field with the number or date",
+        description="the attribute that holds the number or the date",
+    )
 
     @property
     def networks(self) -> tuple[str, ...]:

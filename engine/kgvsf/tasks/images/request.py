@@ -3,38 +3,35 @@
 import datetime as dt
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from kgvsf.data.indices import INDICES
+from kgvsf.fields import Choices, Date, Folder, PathUnless, Text, words
 from kgvsf.request import (
     MAX_LEAD_DAYS,
     PARCEL_OUTPUTS,
     REPORTS,
     SCENARIOS,
-    Date,
-    File,
+    UNDER_MAIN,
+    About,
+    Answer,
     Output,
     Request,
-    Text,
     check_lead,
     check_period,
-    words,
 )
 
 MAX_SERIES_DATES = 400
-
-
-def _known_index(name: str) -> str:
-    if name.lower() not in INDICES:
-        raise ValueError(f"'{name}' is no index. Choose from: {', '.join(INDICES)}")
-    return name.lower()
-
-
-IndexNames = Annotated[list[Annotated[str, AfterValidator(_known_index)]], BeforeValidator(words)]
+MAX_TRAINING_MINUTES = 24 * 60
+METHOD_HELP = (
+    "auto lets the backtest blend the anchor (each pixel's own observations) and the network"
+)
+IndexNames = Annotated[list[Annotated[str, Choices(tuple(INDICES))]], BeforeValidator(words)]
+Scenario = Annotated[Text, PathUnless(rf"(?i){'|'.join(SCENARIOS)}|\d+")]
 IMAGE_OUTPUTS = {
-    "quality": Output(".quality.tif", "raster", "observed or modelled"),
+    "quality": Output(".quality.tif", "raster", "observed or modelled", level=UNDER_MAIN),
     **{name: Output(f".{name}.tif", "raster", name.upper()) for name in INDICES},
-    "change": Output(".change.tif", "raster", "Change of NDVI"),
+    "change": Output(".change.tif", "raster", "Change of NDVI", level=None),
     **REPORTS,
     **PARCEL_OUTPUTS,
 }
@@ -46,17 +43,23 @@ class ImageRequest(Request):
     parcel_cell_km = 5
 
     method: Literal["auto", "anchor", "network", "prithvi"] = Field(
-        "auto", description="auto lets the backtest blend the anchor and the network"
+        "auto", title="Method", description=f"{METHOD_HELP}; prithvi needs its weights as model"
     )
-    ndvi: bool = Field(False, description="also write an NDVI layer")
+    ndvi: bool = Field(
+        False, title="Also make an NDVI layer", description="also write NDVI and its change"
+    )
     indices: IndexNames | None = Field(
-        None, description=f"index layers to write too, of: {', '.join(INDICES)}"
+        None,
+        title="Further index layers",
+        description="spectral indices to write as layers, and as columns for parcels",
     )
 
     @property
     def wanted_indices(self) -> list[str]:
         """Those that the user asked for, by either field."""
-        asked = {*(self.indices or []), *(["ndvi"] if self.ndvi else [])}
+        asked = set(self.indices or ())
+        if self.ndvi:
+            asked.add("ndvi")
         return [name for name in INDICES if name in asked]
 
     @property
@@ -78,24 +81,47 @@ class CloudFill(ImageRequest):
     """A cloud-free image of any day, or a gap-free series."""
 
     task = "cloud-fill"
+    about = About(
+        title="Cloud fill",
+        group="Images",
+        tags=("cloud removal", "gap filling", "time series", "ndvi", "index"),
+        page="cloud-fill.md",
+        help="A cloud-free Sentinel-2 image of any past day. Clear pixels stay as observed; the "
+        "rest are modelled and marked in the quality layer. The report says how far to trust "
+        "them.",
+        example="draw a rectangle over your fields, pick 3 June and run. For a series that plays in "
+        "the temporal controller, leave the date empty and set a start and an end.",
+    )
+    up_front = ("date", "ndvi", "indices")
     outputs = {
         "output": Output(None, "raster", "Cloud fill"),
         "series": Output(".{date}.tif", "raster", "Series"),
-        "series_quality": Output(".{date}.quality.tif", "raster", "Quality of the series"),
+        "series_quality": Output(
+            ".{date}.quality.tif", "raster", "Quality of the series", is_returned=False
+        ),
         "table": Output(".csv", "table", "The series as a table"),
         **IMAGE_OUTPUTS,
     }
 
-    date: Date | None = Field(None, description="the day to show")
-    start: Date | None = Field(None, description="first day of a series")
-    end: Date | None = Field(None, description="last day of a series")
-    step: int = Field(10, ge=1, description="days between the images of a series")
+    date: Date | None = Field(
+        None, title="Date", description="the day to show; give either this, or start and end"
+    )
+    start: Date | None = Field(
+        None, title="Or a series from", description="the first day of a series"
+    )
+    end: Date | None = Field(None, title="Series until", description="the last day of a series")
+    step: int = Field(
+        10,
+        ge=1,
+        title="Days between its images",
+        description=f"days between the images of a series, which holds at most {MAX_SERIES_DATES}",
+    )
 
     @property
     def dates(self) -> list[dt.date]:
         if self.start and self.end:
-            days = range(0, (self.end - self.start).days + 1, self.step)
-            return [self.start + dt.timedelta(day) for day in days]
+            offsets = range(0, (self.end - self.start).days + 1, self.step)
+            return [self.start + dt.timedelta(offset) for offset in offsets]
         return [self.date] if self.date else []
 
     def writes(self, role: str) -> bool:
@@ -114,7 +140,9 @@ class CloudFill(ImageRequest):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if (self.start is None) != (self.end is None) or (self.date is None) == (self.end is None):
+        is_one_day = self.date and not self.start and not self.end
+        is_series = self.start and self.end and not self.date
+        if not (is_one_day or is_series):
             raise ValueError("give either date, or start and end")
         if self.start and self.end:
             check_period(self.start, self.end)
@@ -135,15 +163,34 @@ class FutureImage(ImageRequest):
     """A forecast image, up to 180 days ahead."""
 
     task = "future-image"
+    about = About(
+        title="Future image",
+        group="Images",
+        tags=("forecast", "prediction", "scenario", "what if", "ndvi", "index"),
+        page="future-image.md",
+        help="A forecast of the Sentinel-2 image up to 180 days ahead, with a 90% interval for "
+        "each pixel. It cannot foresee a harvest or a storm.",
+        example="draw a rectangle, pick a day next month and run. Set a scenario such as 'drier' to "
+        "see the difference that other weather would make.",
+    )
+    up_front = ("ndvi", "indices")
     outputs = {
         "output": Output(None, "raster", "Future image"),
-        "difference": Output(".difference.tif", "raster", "Scenario less normal forecast"),
         **IMAGE_OUTPUTS,
+        "difference": Output(".difference.tif", "raster", "Scenario less normal forecast"),
     }
 
-    date: Date = Field(description="the day to predict")
-    scenario: Text | None = Field(
-        None, description=f"what-if weather: {', '.join(SCENARIOS)}, a past year, or a CSV file"
+    date: Date = Field(
+        title="Day to predict",
+        description=f"the day to predict, 1 to {MAX_LEAD_DAYS} days after as_of",
+    )
+    scenario: Scenario | None = Field(
+        None,
+        title=f"Scenario: {', '.join(SCENARIOS)}, a past year or a CSV file",
+        description=f"what-if weather: {', '.join(SCENARIOS)}, a past year, or a CSV file",
+    )
+    method: Literal["auto", "anchor", "network"] = Field(
+        "auto", title="Method", description=METHOD_HELP
     )
 
     @property
@@ -153,13 +200,18 @@ class FutureImage(ImageRequest):
     def writes(self, role: str) -> bool:
         return bool(self.scenario) if role == "difference" else super().writes(role)
 
+    @field_validator("method", mode="before")
+    @classmethod
+    def _explain_prithvi(cls, method: object) -> object:
+        if method == "prithvi":
+            raise ValueError("Prithvi fills gaps and does not forecast. Choose another method")
+        return method
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         self.allow_for_utc(lambda as_of: 1 <= (self.date - as_of).days <= MAX_LEAD_DAYS)
         check_period(self.as_of, self.as_of)
         lead = (self.date - self.as_of).days
-        if self.method == "prithvi":
-            raise ValueError("Prithvi fills gaps and does not forecast. Choose another method")
         if lead < 1:
             raise ValueError(
                 f"{self.date} is not after as_of ({self.as_of}). "
@@ -173,23 +225,56 @@ class Adapt(Request):
     """Fine-tune the model on an area's own archive; later jobs there use the result."""
 
     task = "adapt"
+    about = About(
+        title="Adapt model to area",
+        group="Images",
+        tags=("fine-tune", "train", "prithvi"),
+        page="adapt.md",
+        help="Fine-tunes the model on the area's own past images and tests it on later ones. It is "
+        "kept only if it does better; later runs on the same area then use it by themselves.",
+        example="run it once on the rectangle that you forecast every week.",
+    )
+    up_front = ("minutes",)
     suffixes = ()
     outputs = {
         "report": Output("adaptation.html", "report", "Report"),
         "provenance": Output("adaptation.json", "file", "Provenance"),
-        "kgvsf_card": Output("kgvsf.json", "file", "Card of the adapted model"),
-        "kgvsf_weights": Output("kgvsf.safetensors", "file", "Its weights"),
-        "prithvi_card": Output("prithvi.json", "file", "Card of the adapted Prithvi"),
-        "prithvi_weights": Output("prithvi.safetensors", "file", "Its weights"),
+        "kgvsf_card": Output("kgvsf.json", "file", "Card of the adapted model", is_returned=False),
+        "kgvsf_weights": Output("kgvsf.safetensors", "file", "Its weights", is_returned=False),
+        "prithvi_card": Output(
+            "prithvi.json", "file", "Card of the adapted Prithvi", is_returned=False
+        ),
+        "prithvi_weights": Output("prithvi.safetensors", "file", "Its weights", is_returned=False),
     }
+    answers = {**Request.answers, "kept": Answer("boolean", "Whether it was kept")}
 
-    output: File = Field(description="the folder for the report, and the model if it is better")
-    method: Literal["auto", "prithvi"] = Field("auto", description="auto tunes KG-VSF")
-    experiment: Literal["E1", "E2"] = Field(
-        "E1", description="for Prithvi: E1 masks the middle date, E2 any of three"
+    output: Folder = Field(
+        title="Model folder", description="the folder for the report, and the model if it is better"
     )
-    minutes: float = Field(3, gt=0, le=24 * 60, description="time to spend on training")
-    years: int = Field(2, ge=1, le=10, description="years of imagery before as_of to learn from")
+    minutes: float = Field(
+        3,
+        gt=0,
+        le=MAX_TRAINING_MINUTES,
+        title="Most minutes to train",
+        description="the most minutes to spend on training; download and testing come on top",
+    )
+    years: int = Field(
+        2,
+        ge=1,
+        le=10,
+        title="Years of imagery",
+        description="years of imagery before as_of to learn from",
+    )
+    method: Literal["auto", "prithvi"] = Field(
+        "auto",
+        title="What to tune",
+        description="auto tunes KG-VSF, and prithvi the checkpoint named in model",
+    )
+    experiment: Literal["E1", "E2"] = Field(
+        "E1",
+        title="Masks for Prithvi",
+        description="for Prithvi: E1 masks the middle of three dates, E2 any of them",
+    )
 
     @property
     def networks(self) -> tuple[str, ...]:

@@ -1,20 +1,38 @@
 """The request of soil moisture."""
 
 import datetime as dt
-from typing import Self
+from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from kgvsf.request import PARCEL_OUTPUTS, REPORTS, Date, File, Layer, Output, Request, check_lead
+from kgvsf.fields import Date, Folder, Layer, Widget
+from kgvsf.request import MAX_LEAD_DAYS, PARCEL_OUTPUTS, REPORTS, About, Output, Request, check_lead
 
 FIRST_WEATHER = dt.date(1850, 1, 1)
 MAX_BANDS = 2000
+Probes = Annotated[
+    Layer,
+    Widget("file"),
+    Widget("features", name="PROBE_LAYER", label="Or probe readings as points", is_advanced=True),
+]
 
 
 class SoilMoisture(Request):
     """Daily surface soil moisture, past and forecast."""
 
     task = "soil-moisture"
+    about = About(
+        title="Soil moisture",
+        group="Crops and soil",
+        tags=("water", "drought", "irrigation", "probes", "wetness", "smap", "forecast"),
+        page="soil-moisture.md",
+        help="Daily moisture of the top 5 cm, past and forecast, with its interval and its "
+        "percentile for the season. It comes from weather, which does not see irrigation; "
+        "probes set the level.",
+        example="draw a farm, run from a month ago to two weeks ahead, and add a CSV file of your "
+        "probes with the columns date and soil_moisture.",
+    )
+    up_front = ("probes",)
     parcel_cell_km = 5
     outputs = {
         "output": Output(None, "raster", "Soil moisture"),
@@ -24,11 +42,27 @@ class SoilMoisture(Request):
         **PARCEL_OUTPUTS,
     }
 
-    start: Date = Field(description="first day")
-    end: Date = Field(description="last day; it may lie ahead")
-    step: int = Field(1, ge=1, description="days between the map's bands")
-    probes: Layer | None = Field(None, description="readings, as a CSV file or a point layer")
-    smap: File | None = Field(None, description="a folder of SMAP files, as the reference")
+    start: Date = Field(title="From", description="the first day")
+    end: Date = Field(
+        title="Until",
+        description=f"the last day; it may lie up to {MAX_LEAD_DAYS} days after as_of",
+    )
+    step: int = Field(
+        1,
+        ge=1,
+        title="Days between the map's bands",
+        description=f"days between the map's bands, of which it holds at most {MAX_BANDS}",
+    )
+    probes: Probes | None = Field(
+        None,
+        title="Probe readings (CSV file)",
+        description="readings with date and soil_moisture, as a CSV file or a point layer",
+    )
+    smap: Folder | None = Field(
+        None,
+        title="Folder of SMAP files",
+        description="a folder of SMAP files, as the reference if there are no probes",
+    )
 
     @property
     def networks(self) -> tuple[str, ...]:
