@@ -16,6 +16,8 @@ from typing import IO, Any
 
 PROTOCOL = 1
 POLL_SECONDS = 0.05
+EXIT_SECONDS = 2  # for an engine that has closed its output to end
+LINES_IN_A_MESSAGE = 8  # the last ones that a failed program printed
 CANCEL_SECONDS = 5  # for the engine to stop by itself
 WARM_SECONDS = 540  # it leaves after 600 idle seconds; do not race that
 Event = dict[str, Any]
@@ -48,16 +50,18 @@ class Process:
                 f"Cannot start {command[0]}: {error.strerror}. Install it again."
             ) from error
         self.lines: queue.Queue[str | None] = queue.Queue()
-        self.last_errors: deque[str] = deque(maxlen=8)
+        self.last_errors: deque[str] = deque(maxlen=LINES_IN_A_MESSAGE)
         self._error_reader = _drain(self.child.stderr, self.last_errors.append, lambda: None)
         _drain(self.child.stdout, self.lines.put, lambda: self.lines.put(None))
 
     def send(self, line: str) -> None:
+        """Write one line to its standard input."""
         if self.child.stdin:
             with contextlib.suppress(OSError):  # its death is reported when its output ends
                 print(line, file=self.child.stdin, flush=True)
 
     def stop(self, patience: float = 0) -> None:
+        """Close its input, and kill it if it has not ended after `patience` seconds."""
         if self.child.stdin:
             with contextlib.suppress(OSError):
                 self.child.stdin.close()
@@ -68,7 +72,8 @@ class Process:
             self.child.wait()
 
     def exit_report(self) -> str:
-        self.stop(patience=2)
+        """Its exit code and last errors. It is stopped first."""
+        self.stop(patience=EXIT_SECONDS)
         self._error_reader.join(1)
         return f"exit code {self.child.returncode}. {''.join(self.last_errors).strip()}".strip()
 
@@ -80,12 +85,13 @@ def run_command(
     is_cancelled: Callable[[], bool],
 ) -> str:
     """Run a program to its end, and return what it printed."""
-    process, lines = Process(command, environment, subprocess.STDOUT), list[str]()
+    process = Process(command, environment, subprocess.STDOUT)
+    lines: list[str] = []
     while not is_cancelled():
         with contextlib.suppress(queue.Empty):
             if (line := process.lines.get(timeout=POLL_SECONDS)) is None:
                 if process.child.wait():
-                    said = "\n".join(lines[-8:])
+                    said = "\n".join(lines[-LINES_IN_A_MESSAGE:])
                     raise EngineError(
                         f"{Path(command[0]).name} failed. Mend this, then run it again:\n{said}"
                     )
@@ -97,15 +103,20 @@ def run_command(
 
 
 class Engine(Process):
+    """A running `kgvsf serve`, which takes one job at a time."""
+
     def __init__(self, program: Path, environment: dict[str, str]) -> None:
         super().__init__([str(program), "serve"], environment)
-        self.identity = program, environment
-        self.last_used, self.busy = time.monotonic(), False
+        self.identity = _identity(program, environment)
+        self.last_used = time.monotonic()
+        self.busy = False
 
     def run(
         self, message: Event, on_event: Callable[[Event], None], is_cancelled: Callable[[], bool]
     ) -> Event:
-        job, give_up_at = uuid.uuid4().hex, None
+        """Send a job, pass its events on, and return its result."""
+        job = uuid.uuid4().hex
+        give_up_at = None
         self.busy = True
         self.send(json.dumps({"id": job, **message}))
         while True:
@@ -116,7 +127,8 @@ class Engine(Process):
                 raise EngineError("Cancelled.")
             event = self._next_event()
             if event.get("event") in ("result", "error"):
-                self.last_used, self.busy = time.monotonic(), False
+                self.last_used = time.monotonic()
+                self.busy = False
                 if event["event"] == "error":
                     raise EngineError(event["message"])
                 return event["result"]
@@ -165,12 +177,14 @@ def run_job(
         _running.discard(engine)
         with _lock:
             keep = not engine.busy and not _warm
-            _warm.extend([engine] * keep)
+            if keep:
+                _warm.append(engine)
         if not keep:
             engine.stop()
 
 
 def shut_down_engines() -> None:
+    """Stop them all. One that is at work gets time to clean up."""
     with _lock:
         engines = [*_warm, *_running]
         _warm.clear()
@@ -179,8 +193,17 @@ def shut_down_engines() -> None:
 
 
 def _is_reusable(engine: Engine, program: Path, environment: dict[str, str]) -> bool:
-    fresh = time.monotonic() - engine.last_used < WARM_SECONDS
-    return fresh and engine.identity == (program, environment) and engine.child.poll() is None
+    is_fresh = time.monotonic() - engine.last_used < WARM_SECONDS
+    is_alive = engine.child.poll() is None
+    return is_fresh and is_alive and engine.identity == _identity(program, environment)
+
+
+def _identity(program: Path, environment: dict[str, str]) -> tuple[object, ...]:
+    """What an engine starts with. Its working folder is where a request's relative paths begin."""
+    try:
+        return program, environment, Path.cwd()
+    except OSError:  # that folder has been deleted
+        return program, environment
 
 
 def _drain(

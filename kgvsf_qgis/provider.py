@@ -5,11 +5,13 @@ from qgis.core import QgsProcessingProvider
 from qgis.PyQt.QtGui import QIcon
 
 from .about import icon, tr
-from .algorithms import ALGORITHMS
+from .algorithms import all_algorithms
 from .settings import ENGINE_SETTING
 
 
 class Provider(QgsProcessingProvider):
+    """Its one setting is the path of the engine."""
+
     def id(self) -> str:
         return "kgvsf"
 
@@ -37,8 +39,8 @@ class Provider(QgsProcessingProvider):
         ProcessingConfig.removeSetting(ENGINE_SETTING)
 
     def loadAlgorithms(self) -> None:
-        for algorithm in ALGORITHMS:
-            self.addAlgorithm(algorithm())
+        for algorithm in all_algorithms():
+            self.addAlgorithm(algorithm)
 
     def supportedOutputRasterLayerExtensions(self) -> list[str]:
         return ["tif"]

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from kgvsf import __version__
 from scripts.demo_data import plugin_example
+from scripts.plugin_tasks import plugin_file
 
 ROOT = Path(__file__).parent.parent
 PLUGIN = "kgvsf_qgis"
@@ -32,6 +33,7 @@ def build_wheel(folder: Path) -> Path:
 
 
 def build(folder: Path) -> Path:
+    """Returns the zip, which holds the wheel and the panel's example too."""
     folder.mkdir(parents=True, exist_ok=True)
     files = {path.relative_to(ROOT / PLUGIN): path for path in (ROOT / PLUGIN).rglob("*.py")}
     files |= {path.relative_to(ROOT): path for path in (ROOT / "resources").iterdir()}
@@ -47,6 +49,7 @@ def build(folder: Path) -> Path:
         files |= {Path("example", path.name): path for path in example}
         for name, path in sorted(files.items()):
             output.write(path, PLUGIN / name)
+        output.writestr(f"{PLUGIN}/tasks.json", plugin_file())  # as the wheel's requests have them
     return archive
 
 

@@ -1,30 +1,11 @@
-"""One file an algorithm: each declares its parameters, and `base` makes them a request."""
+"""The Processing algorithms: one for each of the engine's tasks, and two that look after it."""
 
-from .adapt import Adapt
-from .anomalies import Anomalies
-from .cloud_fill import CloudFill
-from .crop_map import CropMap
-from .embeddings import Embeddings
-from .fetch import Fetch
-from .field_regression import FieldRegression
-from .future_image import FutureImage
+from ..tasks import TASKS
+from .base import Algorithm
 from .maintenance import Doctor, Setup
-from .next_clear_date import NextClearDate
-from .passes import Passes
-from .soil_moisture import SoilMoisture
+from .task import TaskAlgorithm
 
-ALGORITHMS = (
-    CloudFill,
-    FutureImage,
-    CropMap,
-    SoilMoisture,
-    NextClearDate,
-    Anomalies,
-    Embeddings,
-    FieldRegression,
-    Fetch,
-    Passes,
-    Adapt,
-    Setup,
-    Doctor,
-)
+
+def all_algorithms() -> list[Algorithm]:
+    """New instances, for a provider to own."""
+    return [*map(TaskAlgorithm, TASKS), Setup(), Doctor()]

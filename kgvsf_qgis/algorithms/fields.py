@@ -1,26 +1,34 @@
 """Read an algorithm's parameter values as the fields of a request."""
 
+from __future__ import annotations
+
 import json
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from qgis.core import (
     Qgis,
+    QgsCoordinateReferenceSystem,
     QgsFeatureRequest,
     QgsJsonExporter,
+    QgsProcessingAlgorithm,
+    QgsProcessingContext,
     QgsProcessingException,
+    QgsProcessingFeatureSource,
     QgsProcessingFeatureSourceDefinition,
+    QgsProcessingParameterDefinition,
     QgsProcessingParameters,
     QgsProviderRegistry,
 )
 from qgis.PyQt.QtCore import QByteArray, QMetaType, Qt
 
 from ..about import tr
+from ..tasks import Parameter
+from .base import Values
+from .checks import given_twice, without_empty
 
-# Where Processing needs two parameters for what is one field.
-_WORDS = ("", "auto", "none", "power")
-_ALIASES = {"LABEL_RASTER": "labels", "PROBE_LAYER": "probes"}
 # The engine gives its output layers these types; any other attribute is text.
 _FIELD_TYPES = {
     QMetaType.Type.Bool: "boolean",
@@ -34,26 +42,32 @@ _FIELD_TYPES = {
 }
 
 
-def read_fields(algorithm: Any, values: dict[str, Any], context: Any) -> dict[str, Any]:
-    """A parameter `LABEL_FIELD` is the field `label_field`; the engine checks the values."""
-    fields = _read_extent(algorithm, values, context)
-    for definition in algorithm.parameterDefinitions():
-        name = definition.name()
-        if name in ("EXTENT", "WEATHER_KEY") or definition.isDestination():
+def read_fields(
+    algorithm: QgsProcessingAlgorithm,
+    parameters: Sequence[Parameter],
+    values: Values,
+    context: QgsProcessingContext,
+) -> dict[str, Any]:
+    """The fields that have a value, defaults included. The engine checks them."""
+    values = without_empty(values)
+    if problem := given_twice(parameters, values):  # a model runs its steps without the checks
+        raise QgsProcessingException(problem)
+    fields: dict[str, Any] = {}
+    for parameter in parameters:
+        if parameter.kind == "extent":
+            fields |= _read_extent(algorithm, parameter, values, context)
             continue
-        field = _ALIASES.get(name, name.lower())
-        value = _read(algorithm, definition, values, context)
+        value = _read(algorithm, parameter.name, values, context)
         if value not in (None, "", []):
-            if field in fields:
-                raise QgsProcessingException(
-                    tr("{} is given in two ways. Leave one of them empty.").format(field)
-                )
-            fields[field] = value
+            fields[parameter.field] = value
     return fields
 
 
-def _read(algorithm: Any, definition: Any, values: dict[str, Any], context: Any) -> Any:
-    name, kind = definition.name(), definition.type()
+def _read(
+    algorithm: QgsProcessingAlgorithm, name: str, values: Values, context: QgsProcessingContext
+) -> Any:
+    definition = algorithm.parameterDefinition(name)
+    kind = definition.type()
     given = values.get(name)
     if kind == "datetime":
         if isinstance(given, str):  # passed on as typed, so that a bad one is refused, not ignored
@@ -80,24 +94,21 @@ def _read(algorithm: Any, definition: Any, values: dict[str, Any], context: Any)
         return algorithm.parameterAsDouble(values, name, context)
     if kind == "boolean":
         return algorithm.parameterAsBoolean(values, name, context)
-    value = algorithm.parameterAsString(values, name, context).strip()
-    # A warm engine may have been started from another working folder.
-    is_file = (
-        name in ("IMAGERY", "WEATHER", "SCENARIO", "MODEL")
-        and value not in _WORDS
-        and "://" not in value
-        and Path(value).exists()
-    )
-    return str(Path(value).absolute()) if is_file or (value and kind == "file") else value
+    if kind == "enum" and definition.allowMultiple():
+        if isinstance(given, (str, list)):  # Processing would drop them all for one unknown name
+            return given
+        return [] if given is None else algorithm.parameterAsEnumStrings(values, name, context)
+    return algorithm.parameterAsString(values, name, context).strip()
 
 
-def _as_geojson(source: Any, label: str) -> dict[str, Any]:
+def _as_geojson(source: QgsProcessingFeatureSource, label: str) -> dict[str, Any]:
     """In the layer's own CRS. Invalid shapes go too: the engine mends them."""
     crs = _crs(
         source.sourceCrs(), tr("The layer for '{}' has no CRS. Assign one to it.").format(label)
     )
-    exporter, features = QgsJsonExporter(), []
+    exporter = QgsJsonExporter()
     exporter.setIncludeGeometry(False)
+    features = []
     for feature in source.getFeatures(
         QgsFeatureRequest(), Qgis.ProcessingFeatureSourceFlag.SkipGeometryValidityChecks
     ):
@@ -123,7 +134,9 @@ def _as_geojson(source: Any, label: str) -> dict[str, Any]:
     }
 
 
-def _file_of(definition: Any, given: Any, context: Any) -> str:
+def _file_of(
+    definition: QgsProcessingParameterDefinition, given: Any, context: QgsProcessingContext
+) -> str:
     """The file that holds a layer, which the engine must not write over; empty if there is none."""
     if isinstance(given, QgsProcessingFeatureSourceDefinition):
         given = given.source
@@ -138,18 +151,25 @@ def _file_of(definition: Any, given: Any, context: Any) -> str:
     return os.path.abspath(path) if path and os.path.exists(path) else ""  # noqa: PTH100, PTH110
 
 
-def _read_extent(algorithm: Any, values: dict[str, Any], context: Any) -> dict[str, Any]:
-    if values.get("EXTENT") is None or values.get("EXTENT") == "":
+def _read_extent(
+    algorithm: QgsProcessingAlgorithm,
+    parameter: Parameter,
+    values: Values,
+    context: QgsProcessingContext,
+) -> dict[str, Any]:
+    """It gives two fields: the box, and its CRS."""
+    if parameter.name not in values:
         return {}
-    box = algorithm.parameterAsExtent(values, "EXTENT", context)
+    box = algorithm.parameterAsExtent(values, parameter.name, context)
     crs = _crs(
-        algorithm.parameterAsExtentCrs(values, "EXTENT", context),
+        algorithm.parameterAsExtentCrs(values, parameter.name, context),
         tr("The extent has no CRS. Add one, as in '3.0,3.1,50.8,50.9 [EPSG:4326]'."),
     )
-    return {"aoi": [box.xMinimum(), box.yMinimum(), box.xMaximum(), box.yMaximum()], "aoi_crs": crs}
+    corners = [box.xMinimum(), box.yMinimum(), box.xMaximum(), box.yMaximum()]
+    return {parameter.field: corners, f"{parameter.field}_crs": crs}
 
 
-def _crs(crs: Any, complaint: str) -> str:
+def _crs(crs: QgsCoordinateReferenceSystem, complaint: str) -> str:
     if not crs.isValid():
         raise QgsProcessingException(complaint)
     return (

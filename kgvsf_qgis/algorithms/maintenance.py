@@ -10,7 +10,10 @@ from qgis.core import (
     Qgis,
     QgsApplication,
     QgsBlockingNetworkRequest,
+    QgsProcessingContext,
+    QgsProcessingFeedback,
     QgsProcessingOutputString,
+    QgsProcessingParameterBoolean,
 )
 from qgis.PyQt.QtCore import QT_VERSION_STR, QUrl
 from qgis.PyQt.QtNetwork import QNetworkRequest
@@ -20,11 +23,23 @@ from ..about import FOLDER, tr, version
 from ..engine import EngineError, run_command, shut_down_engines
 from ..settings import ENGINE_SETTING, configured_engine, engine_environment, engine_program
 from . import parameters
-from .base import Algorithm, is_cancelled
+from .base import Algorithm, Values, is_cancelled
+
+UV_PERCENT = 10  # of the setup's progress bar, for getting uv
+COMMAND_PERCENT = 25  # and for each program that it runs
 
 
 class Setup(Algorithm):
-    task = "setup"
+    """Installs the engine, or adopts one that the user has, and makes it the one in use."""
+
+    def name(self) -> str:
+        return "setup"
+
+    def group(self) -> str:
+        return tr("Engine")
+
+    def tags(self) -> list[str]:
+        return ["install", "upgrade", "pytorch", "cuda"]
 
     def displayName(self) -> str:
         return tr("Set up engine")
@@ -38,18 +53,24 @@ class Setup(Algorithm):
         )
 
     def initAlgorithm(self, configuration: Any = None) -> None:
-        self.addParameter(parameters.switch("CPU_ONLY", tr("Ignore the graphics card")))
+        self.addParameter(
+            QgsProcessingParameterBoolean("CPU_ONLY", tr("Ignore the graphics card"), False)
+        )
         for rarely in (
-            parameters.path("WHEELS", tr("Install offline from a folder of wheels"), folder=True),
+            parameters.path(
+                "WHEELS", tr("Install offline from a folder of wheels"), is_folder=True
+            ),
             parameters.path("EXISTING", tr("Or use this kgvsf program")),
         ):
             self.addParameter(parameters.advanced(rarely))
         self.addOutput(QgsProcessingOutputString("ENGINE", tr("Engine")))
 
-    def work(self, values: dict[str, Any], context: Any, feedback: Any) -> dict[str, Any]:
+    def work(
+        self, values: Values, context: QgsProcessingContext, feedback: QgsProcessingFeedback
+    ) -> Values:
         def run(command: list[str]) -> str:
             answer = _run(command, feedback)
-            feedback.setProgress(feedback.progress() + 25)
+            feedback.setProgress(feedback.progress() + COMMAND_PERCENT)
             return answer
 
         if existing := self.parameterAsFile(values, "EXISTING", context):
@@ -65,12 +86,14 @@ class Setup(Algorithm):
             feedback.pushInfo(tr("Downloading about {} (PyTorch build: {}).").format(size, build))
             uv = installer.downloaded_uv(lambda url: _download(url, feedback))
             python, options = installer.online_options(build, os.environ.get("PIP_FIND_LINKS", ""))
-        feedback.setProgress(10)
+        feedback.setProgress(UV_PERCENT)
         engine = installer.wheel_in(FOLDER, "kgvsf")
         self._program = installer.install(_home(), uv, engine, python, options, run)
         return {"ENGINE": str(self._program)}
 
-    def postProcessAlgorithm(self, context: Any, feedback: Any) -> dict[str, Any]:
+    def postProcessAlgorithm(
+        self, context: QgsProcessingContext, feedback: QgsProcessingFeedback
+    ) -> Values:
         former = configured_engine()
         ProcessingConfig.setSettingValue(ENGINE_SETTING, str(self._program))
         if former and Path(former).resolve() != self._program.resolve():
@@ -83,7 +106,16 @@ class Setup(Algorithm):
 
 
 class Doctor(Algorithm):
-    task = "doctor"
+    """Shows what `kgvsf doctor` finds, and the versions of QGIS and the plugin."""
+
+    def name(self) -> str:
+        return "doctor"
+
+    def group(self) -> str:
+        return tr("Engine")
+
+    def tags(self) -> list[str]:
+        return ["doctor", "diagnose", "cache", "version"]
 
     def displayName(self) -> str:
         return tr("Check engine and services")
@@ -95,14 +127,19 @@ class Doctor(Algorithm):
         )
 
     def initAlgorithm(self, configuration: Any = None) -> None:
-        self.addParameter(parameters.switch("OFFLINE", tr("Do not try the services")))
-        self.addParameter(parameters.switch("CLEAR_CACHE", tr("Delete cached downloads")))
+        self.addParameter(
+            QgsProcessingParameterBoolean("OFFLINE", tr("Do not try the services"), False)
+        )
+        self.addParameter(
+            QgsProcessingParameterBoolean("CLEAR_CACHE", tr("Delete cached downloads"), False)
+        )
         self.addOutput(QgsProcessingOutputString("FINDINGS", tr("Findings")))
 
-    def work(self, values: dict[str, Any], context: Any, feedback: Any) -> dict[str, Any]:
-        feedback.pushInfo(
-            host := f"Plugin: {version()}, QGIS {Qgis.version()}, Qt {QT_VERSION_STR}"
-        )
+    def work(
+        self, values: Values, context: QgsProcessingContext, feedback: QgsProcessingFeedback
+    ) -> Values:
+        host = f"Plugin: {version()}, QGIS {Qgis.version()}, Qt {QT_VERSION_STR}"
+        feedback.pushInfo(host)
         switches = {"OFFLINE": "--offline", "CLEAR_CACHE": "--clear-cache"}
         chosen = [
             flag for name, flag in switches.items() if self.parameterAsBool(values, name, context)
@@ -115,13 +152,13 @@ def _home() -> Path:
     return Path(QgsApplication.qgisSettingsDirPath(), "kgvsf").absolute()
 
 
-def _run(command: list[str], feedback: Any) -> str:
+def _run(command: list[str], feedback: QgsProcessingFeedback) -> str:
     return run_command(
         command, engine_environment(), feedback.pushConsoleInfo, lambda: is_cancelled(feedback)
     )
 
 
-def _build(feedback: Any) -> str:
+def _build(feedback: QgsProcessingFeedback) -> str:
     if not (program := shutil.which("nvidia-smi")):
         return "cpu"
     try:
@@ -130,7 +167,7 @@ def _build(feedback: Any) -> str:
         return "cpu"
 
 
-def _download(url: str, feedback: Any) -> bytes:
+def _download(url: str, feedback: QgsProcessingFeedback) -> bytes:
     """Through QGIS, for its proxy and certificates."""
     request = QgsBlockingNetworkRequest()
     outcome = request.get(QNetworkRequest(QUrl(url)), True, feedback)

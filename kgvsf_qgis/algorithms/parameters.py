@@ -1,131 +1,159 @@
-"""Declare Processing parameters."""
+"""Processing's definitions of a task's parameters and outputs."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
-
 from qgis.core import (
     Qgis,
-    QgsProcessingParameterAuthConfig,
+    QgsProcessingOutputBoolean,
+    QgsProcessingOutputDefinition,
+    QgsProcessingOutputFile,
+    QgsProcessingOutputHtml,
+    QgsProcessingOutputMultipleLayers,
+    QgsProcessingOutputNumber,
+    QgsProcessingOutputRasterLayer,
+    QgsProcessingOutputString,
+    QgsProcessingOutputVectorLayer,
     QgsProcessingParameterBoolean,
     QgsProcessingParameterDateTime,
+    QgsProcessingParameterDefinition,
     QgsProcessingParameterEnum,
     QgsProcessingParameterExtent,
     QgsProcessingParameterFeatureSource,
     QgsProcessingParameterField,
     QgsProcessingParameterFile,
+    QgsProcessingParameterFileDestination,
+    QgsProcessingParameterFolderDestination,
     QgsProcessingParameterMultipleLayers,
     QgsProcessingParameterNumber,
+    QgsProcessingParameterRasterDestination,
     QgsProcessingParameterRasterLayer,
     QgsProcessingParameterString,
 )
 
 from ..about import tr
+from ..tasks import Destination, Output, Parameter
+
+_FORMAT_NAMES = {".csv": "CSV", ".nc": "NetCDF"}
+_OUTPUT_TYPES = {
+    "boolean": QgsProcessingOutputBoolean,
+    "file": QgsProcessingOutputFile,
+    "number": QgsProcessingOutputNumber,
+    "raster": QgsProcessingOutputRasterLayer,
+    "report": QgsProcessingOutputHtml,
+    "series": QgsProcessingOutputMultipleLayers,
+    "table": QgsProcessingOutputFile,
+    "text": QgsProcessingOutputString,
+    "vector": QgsProcessingOutputVectorLayer,
+}
 
 
-def advanced(parameter: Any) -> Any:
-    parameter.setFlags(parameter.flags() | Qgis.ProcessingParameterFlag.Advanced)
-    return parameter
+def definition_of(parameter: Parameter) -> QgsProcessingParameterDefinition:
+    """With its limits, help and place in the dialog."""
+    definition = _plain_definition(parameter)
+    definition.setHelp(parameter.help)
+    if parameter.is_hidden:
+        return hidden(definition)
+    return advanced(definition) if parameter.is_advanced else definition
 
 
-def day(name: str, label: str, *, optional: bool = False) -> Any:
-    kind = Qgis.ProcessingDateTimeParameterDataType.Date
-    return QgsProcessingParameterDateTime(name, label, kind, optional=optional)
+def destination_of(destination: Destination) -> QgsProcessingParameterDefinition:
+    """The parameter `OUTPUT`."""
+    if destination.kind == "raster":
+        return QgsProcessingParameterRasterDestination("OUTPUT", destination.label)
+    if destination.kind == "folder":
+        return QgsProcessingParameterFolderDestination("OUTPUT", destination.label)
+    suffix = destination.suffixes[0]
+    file_filter = f"{_FORMAT_NAMES.get(suffix, destination.label)} (*{suffix})"
+    return QgsProcessingParameterFileDestination("OUTPUT", destination.label, file_filter)
 
 
-def text(name: str, label: str, default: str | None = None) -> Any:
-    return QgsProcessingParameterString(name, label, default, optional=True)
+def output_of(output: Output) -> QgsProcessingOutputDefinition:
+    """It is named as in the engine's result, in capitals."""
+    return _OUTPUT_TYPES[output.kind](output.role.upper(), output.label)
 
 
-def number(name: str, label: str, default: float, minimum: float) -> Any:
-    kinds = Qgis.ProcessingNumberParameterType
-    kind = kinds.Integer if isinstance(default, int) else kinds.Double
-    return QgsProcessingParameterNumber(name, label, kind, default, minValue=minimum)
+def advanced(definition: QgsProcessingParameterDefinition) -> QgsProcessingParameterDefinition:
+    """Moves it into the dialog's folded section."""
+    definition.setFlags(definition.flags() | Qgis.ProcessingParameterFlag.Advanced)
+    return definition
 
 
-def switch(name: str, label: str) -> Any:
-    return QgsProcessingParameterBoolean(name, label, False)
+def hidden(definition: QgsProcessingParameterDefinition) -> QgsProcessingParameterDefinition:
+    """Scripts and models can still give it."""
+    definition.setFlags(definition.flags() | Qgis.ProcessingParameterFlag.Hidden)
+    return definition
 
 
-def choice(name: str, label: str, options: Sequence[str]) -> Any:
-    return QgsProcessingParameterEnum(
-        name, label, list(options), defaultValue=options[0], usesStaticStrings=True
-    )
-
-
-def path(name: str, label: str, *, folder: bool = False) -> Any:
-    kinds = Qgis.ProcessingFileParameterBehavior
+def path(
+    name: str, label: str, *, is_folder: bool = False, optional: bool = True
+) -> QgsProcessingParameterDefinition:
+    """A file or folder to read."""
+    behaviours = Qgis.ProcessingFileParameterBehavior
+    behaviour = behaviours.Folder if is_folder else behaviours.File
     return QgsProcessingParameterFile(
-        name,
-        label,
-        kinds.Folder if folder else kinds.File,
-        optional=True,
-        fileFilter=tr("All files (*)"),
+        name, label, behaviour, optional=optional, fileFilter=tr("All files (*)")
     )
 
 
-def features(name: str, label: str, *, optional: bool = True) -> Any:
-    return QgsProcessingParameterFeatureSource(
-        name, label, [Qgis.ProcessingSourceType.VectorAnyGeometry], optional=optional
+def _plain_definition(parameter: Parameter) -> QgsProcessingParameterDefinition:
+    name = parameter.name
+    label = parameter.label
+    kind = parameter.kind
+    optional = not parameter.is_required
+    sources = Qgis.ProcessingSourceType
+    if kind == "boolean":
+        return QgsProcessingParameterBoolean(name, label, parameter.default)
+    if kind in ("choice", "choices"):
+        return _choice(parameter)
+    # A number that may stay unset is asked for as text: a spin box would show the empty value of
+    # a saved model as 0, and then send that.
+    if kind in ("integer", "number") and (parameter.is_required or parameter.default is not None):
+        return _number(parameter)
+    if kind == "date":
+        date = Qgis.ProcessingDateTimeParameterDataType.Date
+        return QgsProcessingParameterDateTime(name, label, date, optional=optional)
+    if kind in ("file", "folder"):
+        return path(name, label, is_folder=kind == "folder", optional=optional)
+    if kind == "extent":
+        return QgsProcessingParameterExtent(name, label, optional=optional)
+    if kind in ("features", "polygons"):
+        shapes = sources.VectorPolygon if kind == "polygons" else sources.VectorAnyGeometry
+        return QgsProcessingParameterFeatureSource(name, label, [shapes], optional=optional)
+    if kind == "attribute":
+        # If it were required, the dialog would pick the first one, such as `fid`. It starts empty,
+        # and the algorithm's own check asks for it.
+        return QgsProcessingParameterField(
+            name, label, parentLayerParameterName=parameter.layer, optional=True
+        )
+    if kind == "raster":
+        return QgsProcessingParameterRasterLayer(name, label, optional=optional)
+    if kind == "rasters":
+        return QgsProcessingParameterMultipleLayers(name, label, sources.Raster, optional=optional)
+    return QgsProcessingParameterString(name, label, parameter.default, optional=optional)
+
+
+def _choice(parameter: Parameter) -> QgsProcessingParameterDefinition:
+    return QgsProcessingParameterEnum(
+        parameter.name,
+        parameter.label,
+        list(parameter.choices),
+        allowMultiple=parameter.kind == "choices",
+        defaultValue=parameter.default,
+        optional=parameter.default is None and not parameter.is_required,
+        usesStaticStrings=True,
     )
 
 
-def attribute(name: str, label: str, layer: str) -> Any:
-    return QgsProcessingParameterField(name, label, parentLayerParameterName=layer, optional=True)
-
-
-def raster(name: str, label: str) -> Any:
-    return QgsProcessingParameterRasterLayer(name, label, optional=True)
-
-
-def area() -> list[Any]:
-    polygons = [Qgis.ProcessingSourceType.VectorPolygon]
-    return [
-        QgsProcessingParameterExtent("EXTENT", tr("Area as a rectangle"), optional=True),
-        QgsProcessingParameterFeatureSource(
-            "AOI", tr("Or area as polygons"), polygons, optional=True
-        ),
-    ]
-
-
-def period() -> list[Any]:
-    return [day("START", tr("From")), day("END", tr("Until"))]
-
-
-def sources() -> list[Any]:
-    rasters = Qgis.ProcessingSourceType.Raster
-    rarely = [
-        text(
-            "IMAGERY",
-            tr("Imagery: auto, a STAC API URL, a cube (.nc) or a folder of scenes"),
-            "auto",
-        ),
-        QgsProcessingParameterMultipleLayers(
-            "FILES", tr("Or imagery as raster layers"), rasters, optional=True
-        ),
-        text("BANDS", tr("Bands of stacked files, such as B02,B03,B04,B8A,SCL")),
-        text("DATE_FORMAT", tr("Date in file names, such as %d-%m-%Y")),
-        text("SCALE", tr("Reflectance for one unit of the files")),
-        text("OFFSET", tr("Offset in the files: 0 or 1000")),
-        text("WEATHER", tr("Weather: auto, power, none or a CSV file"), "auto"),
-        QgsProcessingParameterAuthConfig(
-            "WEATHER_KEY", tr("Open-Meteo key (as a password)"), optional=True
-        ),
-        day("AS_OF", tr("Use nothing observed after (default: today)"), optional=True),
-        text("EXCLUDE", tr("Dates to leave out, such as 2024-06-03,2024-06-08")),
-        switch("DRY_RUN", tr("Only estimate download, disk and time")),
-    ]
-    return list(map(advanced, rarely))
-
-
-def computing() -> list[Any]:
-    return [
-        advanced(
-            text(
-                "MODEL", tr("Model folder or Hugging Face repository (default: the shipped model)")
-            )
-        ),
-        advanced(choice("DEVICE", tr("Device"), ["auto", "cpu", "cuda", "mps"])),
-        advanced(text("SCHEDULER", tr("Address of a Dask scheduler"))),
-    ]
+def _number(parameter: Parameter) -> QgsProcessingParameterDefinition:
+    types = Qgis.ProcessingNumberParameterType
+    number_type = types.Integer if parameter.kind == "integer" else types.Double
+    number = QgsProcessingParameterNumber(
+        parameter.name, parameter.label, number_type, parameter.default
+    )
+    # Processing's limits include their ends. The algorithm's own check knows which do not.
+    for name, limit in parameter.limits.items():
+        if name in ("ge", "gt"):
+            number.setMinimum(limit)
+        else:
+            number.setMaximum(limit)
+    return number

@@ -4,6 +4,7 @@ import json
 
 import pytest
 from qgis.core import (
+    QgsApplication,
     QgsCoordinateReferenceSystem,
     QgsFeature,
     QgsGeometry,
@@ -18,14 +19,15 @@ from qgis.PyQt.QtCore import QByteArray, QDate, QDateTime, Qt, QTime
 @pytest.fixture
 def sent(plugin):
     """The GeoJSON that a crop map sends for its labels."""
-    from kgvsf_qgis.algorithms.crop_map import CropMap
     from kgvsf_qgis.algorithms.fields import read_fields
 
     def sent(labels):
-        algorithm = CropMap().create()
+        algorithm = QgsApplication.processingRegistry().createAlgorithmById("kgvsf:cropmap")
         context = QgsProcessingContext()
         context.setProject(QgsProject.instance())
-        return read_fields(algorithm, {"LABELS": labels}, context)["labels"]
+        return read_fields(algorithm, algorithm.task.parameters, {"LABELS": labels}, context)[
+            "labels"
+        ]
 
     yield sent
     QgsProject.instance().clear()

@@ -52,8 +52,8 @@ def load_plugin():
     loaded = plugin.classFactory(None)
     loaded.initGui()
     loaded.unload()
-    for algorithm in sys.modules["kgvsf_qgis.algorithms"].ALGORITHMS:
-        algorithm().initAlgorithm()
+    for algorithm in sys.modules["kgvsf_qgis.algorithms"].all_algorithms():
+        algorithm.initAlgorithm()
 
 
 def install_and_remove(home):
