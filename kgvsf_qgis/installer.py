@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import hashlib
 import io
+import math
 import platform
 import re
 import shutil
@@ -17,9 +18,11 @@ from .about import FOLDER, tr
 from .engine import EngineError
 
 CONSTRAINTS = FOLDER / "constraints.txt"  # the versions that were tested
-MACOS_14_KERNEL = (
-    23  # a program built for an older macOS is told a false version, but the true kernel
-)
+# A program built for an older macOS is told a false version, but the true kernel.
+MACOS_14_KERNEL = 23
+# What each CUDA build of PyTorch runs on, newest first: compute capabilities, and the oldest driver.
+CUDA_BUILDS = {"cu130": (7.5, math.inf, 580), "cu126": (5, 9, 528)}
+FOLDER_NAME_LENGTH = 6  # short, for Windows' limit on paths
 NO_RUNTIME = re.compile(r"WinError (126|1114)\b")
 WAITING = "waiting.txt"  # marks an install that lacks only the Visual C++ runtime
 # For each system: the wheel's folder on PyPI, its platform tag and its SHA-256.
@@ -59,13 +62,16 @@ def torch_build(cards: str) -> str:
     """From nvidia-smi's answer: a build whose kernels the first card and its driver can run."""
     if not (card := re.match(r"\s*(\d+\.\d+), *(\d+)", cards)):
         return "cpu"
-    capability, driver = float(card[1]), int(card[2])
-    if capability >= 7.5 and driver >= 580:
-        return "cu130"
-    return "cu126" if 5 <= capability <= 9 and driver >= 528 else "cpu"
+    capability = float(card[1])
+    driver = int(card[2])
+    for build, (lowest, highest, oldest_driver) in CUDA_BUILDS.items():
+        if lowest <= capability <= highest and driver >= oldest_driver:
+            return build
+    return "cpu"
 
 
 def program_in(environment: Path, name: str, system: str = platform.system()) -> Path:
+    """Where a virtual environment keeps the program of that name."""
     return environment / (f"Scripts/{name}.exe" if system == "Windows" else f"bin/{name}")
 
 
@@ -108,6 +114,7 @@ def downloaded_uv(download: Callable[[str], bytes]) -> bytes:
 
 
 def wheel_in(folder: Path, package: str) -> Path:
+    """The last by name, if the folder has several of that package."""
     if not (found := sorted(folder.glob(f"{package}-*.whl"))):
         raise EngineError(
             tr("{} holds no wheel of {}. Add it with 'pip download'.").format(folder, package)
@@ -137,7 +144,7 @@ def install(
     """Into a new folder of `home`, so that a failure leaves the engine in use as it was."""
     recipe = hashlib.sha256(engine_wheel.read_bytes() + repr(options).encode()).hexdigest()
     waiting = _waiting_install(home, recipe)
-    folder = waiting or home / uuid.uuid4().hex[:6]  # short, for Windows' limit on paths
+    folder = waiting or home / uuid.uuid4().hex[:FOLDER_NAME_LENGTH]
     program = program_in(folder / "env", "kgvsf")
     try:
         if not waiting:
@@ -153,6 +160,7 @@ def install(
 
 
 def self_test(program: Path, run: Run) -> None:
+    """Raises an `EngineError` unless the engine can reproject and load its models."""
     try:
         run([str(program), "doctor", "--offline"])
     except EngineError as error:

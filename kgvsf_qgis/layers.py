@@ -1,11 +1,12 @@
 """Put results on the map, named and styled."""
 
 from pathlib import Path
-from typing import Any
 
 from qgis.core import (
+    QgsMapLayer,
     QgsMultiBandColorRenderer,
     QgsProcessingContext,
+    QgsProcessingFeedback,
     QgsProcessingLayerPostProcessorInterface,
     QgsProcessingUtils,
 )
@@ -21,9 +22,12 @@ class _Styler(QgsProcessingLayerPostProcessorInterface):
 
     def __init__(self, name: str) -> None:
         super().__init__()
-        self.name, self.finished = name, False
+        self.name = name
+        self.finished = False
 
-    def postProcessLayer(self, layer: Any, context: Any, feedback: Any) -> None:
+    def postProcessLayer(
+        self, layer: QgsMapLayer, context: QgsProcessingContext, feedback: QgsProcessingFeedback
+    ) -> None:
         style = Path(layer.source().partition("|")[0]).with_suffix(".qml")
         if style.exists():
             layer.loadNamedStyle(str(style))
@@ -32,7 +36,7 @@ class _Styler(QgsProcessingLayerPostProcessorInterface):
         self.finished = True
 
 
-def load_on_completion(context: Any, main: str, layers: dict[str, str]) -> None:
+def load_on_completion(context: QgsProcessingContext, main: str, layers: dict[str, str]) -> None:
     """`layers` maps paths to names, bottom first. They load only if the user asked for `main`."""
     if not context.willLoadLayerOnCompletion(main):
         return
@@ -42,13 +46,16 @@ def load_on_completion(context: Any, main: str, layers: dict[str, str]) -> None:
     context.setLayersToLoadOnCompletion(asked)
     for position, (path, name) in enumerate(layers.items()):
         details = QgsProcessingContext.LayerDetails(name, project, "OUTPUT")
-        details.layerSortKey, details.forceName = position, True
+        details.layerSortKey = position
+        details.forceName = True
         context.addLayerToLoadOnCompletion(path, details)
         _pending.append(_Styler(name))
         context.layerToLoadOnCompletionDetails(path).setPostProcessor(_pending[-1])
 
 
-def load_as_group(context: Any, feedback: Any, title: str) -> None:
+def load_as_group(
+    context: QgsProcessingContext, feedback: QgsProcessingFeedback, title: str
+) -> None:
     """Add what a finished algorithm asked to load, in a new group on top of the layer tree."""
     project = context.project()
     group = project.layerTreeRoot().insertGroup(0, title)

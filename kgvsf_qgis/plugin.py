@@ -14,10 +14,12 @@ from .provider import Provider
 
 
 class Plugin:
+    """The provider, and in the desktop the panel too. QGIS calls its methods by these names."""
+
     def __init__(self) -> None:
         self._provider: Provider | None = None
         self._iface: Any = None
-        self.action: Any = None
+        self.action: QAction | None = None
         self.dock: Any = None
 
     def initProcessing(self) -> None:

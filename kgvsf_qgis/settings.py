@@ -25,15 +25,18 @@ ENGINE_SETTING = "KGVSF_ENGINE"
 
 
 def configured_engine() -> str:
+    """The path in Processing's settings; empty if there is none."""
     return QgsSettings().value(f"Processing/Configuration/{ENGINE_SETTING}", "") or ""
 
 
 def engine_environment() -> dict[str, str]:
+    """The variables that the engine starts with."""
     folders = [QgsApplication.prefixPath(), sys.prefix, os.environ.get("OSGEO4W_ROOT", "")]
     return clean_environment(os.environ, folders) | proxy_variables()
 
 
 def engine_program() -> Path:
+    """From `KGVSF_ENGINE`, else from the setting, else from `PATH`."""
     named = os.environ.get("KGVSF_ENGINE") or configured_engine() or shutil.which("kgvsf")
     if not named or not Path(named).is_file():
         cause = (
@@ -64,6 +67,7 @@ def stored_key(config_id: str) -> str | None:
 
 
 def proxy_variables() -> dict[str, str]:
+    """QGIS's HTTP proxy as the variables that other programs read; none if it has no such proxy."""
     manager = QgsNetworkAccessManager.instance()
     proxy = manager.fallbackProxy()
     kinds = QNetworkProxy.ProxyType

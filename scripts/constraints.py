@@ -21,7 +21,8 @@ SYSTEMS = {
     "aarch64-manylinux_2_28": "sys_platform == 'linux' and platform_machine == 'aarch64'",
 }
 OLDEST_MACOS = "14.0"
-OLDEST_PYTHON, *NEWER_PYTHONS = "3.11", "3.12", "3.13", "3.14"
+OLDEST_PYTHON = "3.11"
+NEWER_PYTHONS = ("3.12", "3.13", "3.14")
 CHOSEN_BY_TORCH = ("cuda-", "nvidia-", "triton")  # they differ between its builds
 
 
@@ -49,6 +50,7 @@ def lines_for(package: str, resolved: dict[str, dict[str, str]]) -> list[str]:
 
 
 def main() -> None:
+    """Write the file, then check that the newer Pythons have wheels of its versions."""
     resolved = {system: resolve(system, OLDEST_PYTHON) for system in SYSTEMS}
     packages = {name for pins in resolved.values() for name in pins}
     pinned = sorted(name for name in packages if not name.startswith(CHOSEN_BY_TORCH))

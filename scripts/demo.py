@@ -20,29 +20,40 @@ from kgvsf.sources.imagery.netcdf_cube import NetcdfCube
 from scripts.demo_data import file_in_wheel, romanian_forest
 from scripts.qgis_profile import Profile
 
-CLOUDY_DAY, AS_OF, FORECAST_DAY = "2019-07-16", "2020-04-06", "2020-05-11"
-SIDE, CAPTION, GAP = 300, 30, 8
+CLOUDY_DAY = "2019-07-16"
+AS_OF = "2020-04-06"
+FORECAST_DAY = "2020-05-11"
+# Of the picture, in pixels.
+SIDE = 300
+GAP = 8
+CAPTION = 30
+CAPTION_GAP = 6
+FONT_SIZE = 16
 
 
-def observed(path: Path, day: str) -> np.ndarray:
+def observed(path: Path, iso_date: str) -> np.ndarray:
+    """A cube's image of that date in true colour, as (y, x, 3) bytes."""
     with closing(NetcdfCube(path)) as cube:
-        date = [iso(number) for number in cube.days].index(day)
-        return true_colour(cube.read_bands([date], cube.whole)[0], cube.bands)
+        time_index = [iso(day) for day in cube.days].index(iso_date)
+        return true_colour(cube.read_bands([time_index], cube.whole)[0], cube.bands)
 
 
 def result(path: str) -> np.ndarray:
+    """A job's image in true colour, as (y, x, 3) bytes."""
     with rasterio.open(path) as raster:
         return true_colour(raster.read(), raster.descriptions)
 
 
 def draw(panels: dict[str, np.ndarray], path: Path) -> None:
+    """Save the images side by side, each over its caption."""
+    font = ImageFont.load_default(FONT_SIZE)
     sheet = Image.new("RGB", (len(panels) * (SIDE + GAP) - GAP, SIDE + CAPTION), "white")
     for position, (caption, pixels) in enumerate(panels.items()):
         left = position * (SIDE + GAP)
         sheet.paste(
             Image.fromarray(pixels).resize((SIDE, SIDE), Image.Resampling.NEAREST), (left, 0)
         )
-        ImageDraw.Draw(sheet).text((left, SIDE + 6), caption, "black", ImageFont.load_default(16))
+        ImageDraw.Draw(sheet).text((left, SIDE + CAPTION_GAP), caption, "black", font)
     sheet.save(path, optimize=True)
 
 
@@ -50,11 +61,13 @@ def seattle_weather(folder: Path) -> Path:
     """NOAA's daily record for 2012 to 2015. The forest has no weather that a wheel carries."""
     table = file_in_wheel("vega_datasets==0.9.0", "vega_datasets/_data/seattle-weather.csv", folder)
     rows = [",".join(line.split(",")[:4]) for line in table.decode().splitlines()[1:]]
-    (path := folder / "seattle.csv").write_text("\n".join(["date,precip_mm,tmax_c,tmin_c", *rows]))
+    path = folder / "seattle.csv"
+    path.write_text("\n".join(["date,precip_mm,tmax_c,tmin_c", *rows]))
     return path
 
 
 def main(folder: Path) -> None:
+    """It needs the plugin's zip in `dist/`, and `qgis_process` on PATH."""
     (folder / "data").mkdir(parents=True, exist_ok=True)
     cube = romanian_forest(folder / "data")
     with tempfile.TemporaryDirectory() as scratch:

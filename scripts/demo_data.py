@@ -17,7 +17,11 @@ from kgvsf.data.weather import Weather
 from kgvsf.outputs.cube_file import cube_file
 
 NRT_CREDIT = "Imagery prepared by the EC Joint Research Centre (nrt, EUPL-1.2)"
-EXAMPLE_PERIOD, EXAMPLE_CLOUDY_DAY = ("2017-09-01", "2019-09-30"), "2019-07-16"
+EXAMPLE_PERIOD = ("2017-09-01", "2019-09-30")
+EXAMPLE_CLOUDY_DAY = "2019-07-16"
+FOREST_EPSG = 3035
+FOREST_PIXELS = 100  # on each side
+PIXEL_METRES = 10
 
 
 def file_in_wheel(requirement: str, member: str, folder: Path) -> bytes:
@@ -47,7 +51,8 @@ def romanian_forest(folder: Path) -> Path:
 
 def plugin_example(folder: Path, downloads: Path) -> list[Path]:
     """Two years of that forest, and what the panel must know about them."""
-    cube, facts = folder / "forest.nc", folder / "forest.json"
+    cube = folder / "forest.nc"
+    facts = folder / "forest.json"
     grid = _write_forest(cube, downloads, *EXAMPLE_PERIOD)
     about = {
         "crs": str(grid.crs),
@@ -76,12 +81,15 @@ def _write_forest(path: Path, downloads: Path, first: str = "0000", last: str = 
         }
         layers["SCL"] = layers["SCL"].astype(np.uint8)
         times = netCDF4.num2date(fine["time"][:], fine["time"].units)
-        corner = Affine(10, 0, fine["x"][0] - 5, 0, -10, fine["y"][0] + 5)
+        west = fine["x"][0] - PIXEL_METRES / 2
+        north = fine["y"][0] + PIXEL_METRES / 2
     kept = np.array([first <= t.strftime("%Y-%m-%d") <= last for t in times])
     passes = [Acquisition(datetime(t.year, t.month, t.day, tzinfo=UTC)) for t in times[kept]]
-    grid, window = GeoBox((100, 100), corner, 3035), (slice(0, 100), slice(0, 100))
+    corner = Affine(PIXEL_METRES, 0, west, 0, -PIXEL_METRES, north)
+    grid = GeoBox((FOREST_PIXELS, FOREST_PIXELS), corner, FOREST_EPSG)
+    window = (slice(0, FOREST_PIXELS), slice(0, FOREST_PIXELS))
     with cube_file(path, grid, passes, Weather(), [NRT_CREDIT]) as cube:
         for layer, images in layers.items():
-            for date, image in enumerate(images[kept]):
-                cube.write(layer, date, window, image)
+            for time_index, image in enumerate(images[kept]):
+                cube.write(layer, time_index, window, image)
     return grid

@@ -11,8 +11,11 @@ from typing import Any
 
 
 class Profile:
+    """Its engine is the one beside this Python, unless `KGVSF_ENGINE` names another."""
+
     def __init__(self, folder: Path, archive: Path) -> None:
-        self.folder, self.program = folder, shutil.which("qgis_process") or "qgis_process"
+        self.folder = folder
+        self.program = shutil.which("qgis_process") or "qgis_process"
         self.plugins = folder / "profiles" / "default" / "python" / "plugins"
         with zipfile.ZipFile(archive) as plugin:
             plugin.extractall(self.plugins)
@@ -20,6 +23,7 @@ class Profile:
         subprocess.run(command, env=self.environment(), check=True, capture_output=True)
 
     def environment(self) -> dict[str, str]:
+        """The variables that start QGIS in this profile, off screen."""
         variables = {
             "KGVSF_ENGINE": str(Path(sys.executable).with_name("kgvsf"))
         } | os.environ.copy()
@@ -37,6 +41,7 @@ class Profile:
         return variables
 
     def call(self, algorithm: str, **inputs: Any) -> subprocess.CompletedProcess[str]:
+        """Run an algorithm, named without `kgvsf:`, whether it succeeds or not."""
         request = json.dumps({"inputs": inputs}, default=str)
         command = [self.program, "run", f"kgvsf:{algorithm}", "-"]
         return subprocess.run(
@@ -44,6 +49,7 @@ class Profile:
         )
 
     def run(self, algorithm: str, **inputs: Any) -> dict[str, Any]:
+        """Likewise, but it must succeed. Returns its outputs."""
         answer = self.call(algorithm, **inputs)
         if answer.returncode:
             raise RuntimeError(f"kgvsf:{algorithm} failed: {answer.stderr}")

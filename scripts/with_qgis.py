@@ -12,6 +12,7 @@ HEADLESS = {"QT_QPA_PLATFORM": "offscreen"}
 
 
 def is_recent(program: str | Path | None, least: tuple[int, int] = (3, 40)) -> bool:
+    """Whether this `qgis_process` exists and is of that major and minor version or newer."""
     if not program or not Path(program).exists():
         return False
     answer = subprocess.run(
@@ -22,6 +23,7 @@ def is_recent(program: str | Path | None, least: tuple[int, int] = (3, 40)) -> b
 
 
 def install() -> None:
+    """Into `.qgis/`, with the first conda-like installer on PATH."""
     installer = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
     if installer is None:
         sys.exit(
@@ -35,6 +37,7 @@ def install() -> None:
 
 
 def main() -> int:
+    """Returns the command's exit code."""
     environment = os.environ | HEADLESS
     if not is_recent(shutil.which("qgis_process")):
         if not is_recent(PREFIX / "bin" / "qgis_process"):

@@ -13,8 +13,9 @@ from qgis.core import (
     QgsProcessing,
     QgsProcessingOutputLayerDefinition,
     QgsProject,
+    QgsVectorLayer,
 )
-from qgis.gui import QgsDockWidget
+from qgis.gui import QgisInterface, QgsDockWidget
 from qgis.PyQt.QtCore import QDate, Qt, QUrl
 from qgis.PyQt.QtGui import QDesktopServices
 from qgis.PyQt.QtWidgets import QFrame, QScrollArea
@@ -29,18 +30,25 @@ from .job import Job
 from .products import FIRST_IMAGE, Product, products
 from .timeline import SPAN_DAYS, read_acquisitions
 
+VIEW_MARGIN = 1.1  # the width of the map, as a multiple of the example's
+
 
 class Dock(QgsDockWidget):
-    def __init__(self, iface: Any) -> None:
+    """The panel. It only calls Processing algorithms, in the background."""
+
+    def __init__(self, iface: QgisInterface) -> None:
         super().__init__("KG-VSF", iface.mainWindow())
         self.setObjectName("kgvsf_panel")
-        self._iface, self._canvas = iface, iface.mapCanvas()
-        self._area: Any = None
+        self._iface = iface
+        self._canvas = iface.mapCanvas()
+        self._area: QgsVectorLayer | None = None
         self._example: Example | None = None
         self._job: Job | None = None
         self._listing: Job | None = None
-        self._title, self._report = "", ""
-        self._outline, self._products = rubber_band(self._canvas), products()
+        self._title = ""
+        self._report = ""
+        self._outline = rubber_band(self._canvas)
+        self._products = products()
         self.form = Form()
         scroller = QScrollArea(widgetResizable=True, frameShape=QFrame.Shape.NoFrame)
         scroller.setWidget(self.form)
@@ -58,6 +66,7 @@ class Dock(QgsDockWidget):
         scroller.setMinimumWidth(self.form.minimumSizeHint().width())
 
     def shut_down(self) -> None:
+        """Stop its jobs, and take its drawings off the map."""
         Job.abandon_all()
         for tool in self._tools.values():
             self._canvas.unsetMapTool(tool)
@@ -95,7 +104,9 @@ class Dock(QgsDockWidget):
         return self._example.today if self._example else QDate.currentDate()
 
     def _enable_buttons(self) -> None:
-        form, is_idle, has_area = self.form, self._job is None, self._area is not None
+        form = self.form
+        is_idle = self._job is None
+        has_area = self._area is not None
         form.run.setEnabled(is_idle and has_area)
         form.set_up.setEnabled(is_idle)
         form.example.setEnabled(is_idle and CUBE.exists())
@@ -111,9 +122,9 @@ class Dock(QgsDockWidget):
         self.form.date.setDate(self._today.addDays(self._product.usual_lead))
         self.form.show_labels(self._product.algorithm == "kgvsf:cropmap")
 
-    def _pick(self, day: QDate) -> None:
+    def _pick(self, date: QDate) -> None:
         if self._product.looks_back:
-            self.form.date.setDate(day)
+            self.form.date.setDate(date)
 
     def _switch_tool(self, tool: DrawingTool, on: bool) -> None:
         if on:
@@ -138,19 +149,20 @@ class Dock(QgsDockWidget):
             self._set_area(area)
 
     def _try_example(self) -> None:
-        self._example = example = Example()
+        example = Example()
+        self._example = example
         if not QgsProject.instance().count():
             QgsProject.instance().setCrs(example.area.crs())
         self._set_area(example.area)
         view = outline(example.area, self._canvas.mapSettings().destinationCrs()).boundingBox()
-        self._canvas.setExtent(view.scaled(1.1))
+        self._canvas.setExtent(view.scaled(VIEW_MARGIN))
         self._canvas.refresh()
         self.form.product.setCurrentIndex(0)
         self._offer_dates()
-        self.form.date.setDate(example.cloudy_day)
+        self.form.date.setDate(example.cloudy_date)
         self._run()
 
-    def _set_area(self, area: Any) -> None:
+    def _set_area(self, area: QgsVectorLayer) -> None:
         self._area = area
         if self._example and not self._example.overlaps(area):
             self._example = None
@@ -194,14 +206,17 @@ class Dock(QgsDockWidget):
         )
 
     def _run(self) -> None:
-        form, product = self.form, self._product
-        day = form.date.date().toString(Qt.DateFormat.ISODate)
-        self._title = f"{form.product.currentText()} {day}"
+        form = self.form
+        product = self._product
+        iso_date = form.date.date().toString(Qt.DateFormat.ISODate)
+        self._title = f"{form.product.currentText()} {iso_date}"
         inputs = product.inputs(form.date.date(), self._today)
         if not form.labels.isHidden() and form.labels.currentLayer() is not None:
             inputs["LABELS"] = form.labels.currentLayer().id()
             inputs["LABEL_FIELD"] = form.label_field.currentField()
-        path = _free_path(form.folder.filePath(), f"{product.algorithm.partition(':')[2]}-{day}")
+        path = _free_path(
+            form.folder.filePath(), f"{product.algorithm.partition(':')[2]}-{iso_date}"
+        )
         inputs["OUTPUT"] = QgsProcessingOutputLayerDefinition(path, QgsProject.instance())
         self._job = self._new_job(product.algorithm, inputs)
         self._job.feedback.stage.connect(form.status.setText)

@@ -1,14 +1,13 @@
 """Map tools that draw an area."""
 
-from typing import Any
-
-from qgis.core import Qgis, QgsGeometry, QgsRectangle
-from qgis.gui import QgsMapTool, QgsRubberBand
+from qgis.core import Qgis, QgsGeometry, QgsPointXY, QgsRectangle
+from qgis.gui import QgsMapCanvas, QgsMapMouseEvent, QgsMapTool, QgsRubberBand
 from qgis.PyQt.QtCore import Qt, pyqtSignal
-from qgis.PyQt.QtGui import QColor
+from qgis.PyQt.QtGui import QColor, QKeyEvent
 
 
-def rubber_band(canvas: Any) -> QgsRubberBand:
+def rubber_band(canvas: QgsMapCanvas) -> QgsRubberBand:
+    """An empty orange outline on the map."""
     band = QgsRubberBand(canvas, Qgis.GeometryType.Polygon)
     band.setStrokeColor(QColor("#e6a117"))
     band.setFillColor(QColor(Qt.GlobalColor.transparent))
@@ -17,21 +16,24 @@ def rubber_band(canvas: Any) -> QgsRubberBand:
 
 
 class DrawingTool(QgsMapTool):
+    """Emits `drawn` with the finished shape, in the map's CRS. Escape discards the sketch."""
+
     drawn = pyqtSignal(QgsGeometry)
 
-    def __init__(self, canvas: Any) -> None:
+    def __init__(self, canvas: QgsMapCanvas) -> None:
         super().__init__(canvas)
         self.sketch = rubber_band(canvas)
-        self._corners: list[Any] = []
+        self._corners: list[QgsPointXY] = []
 
-    def shape(self, corners: list[Any]) -> QgsGeometry:
+    def shape(self, corners: list[QgsPointXY]) -> QgsGeometry:
+        """The polygon that these points of the map stand for."""
         raise NotImplementedError
 
-    def canvasMoveEvent(self, event: Any) -> None:
+    def canvasMoveEvent(self, event: QgsMapMouseEvent) -> None:
         if self._corners:
             self.sketch.setToGeometry(self.shape([*self._corners, event.mapPoint()]))
 
-    def keyPressEvent(self, event: Any) -> None:
+    def keyPressEvent(self, event: QKeyEvent) -> None:
         if event.key() == Qt.Key.Key_Escape:
             self._discard()
 
@@ -53,14 +55,14 @@ class DrawingTool(QgsMapTool):
 class RectangleTool(DrawingTool):
     """Drag from corner to corner."""
 
-    def shape(self, corners: list[Any]) -> QgsGeometry:
+    def shape(self, corners: list[QgsPointXY]) -> QgsGeometry:
         return QgsGeometry.fromRect(QgsRectangle(corners[0], corners[-1]))
 
-    def canvasPressEvent(self, event: Any) -> None:
+    def canvasPressEvent(self, event: QgsMapMouseEvent) -> None:
         if event.button() == Qt.MouseButton.LeftButton:
             self._corners = [event.mapPoint()]
 
-    def canvasReleaseEvent(self, event: Any) -> None:
+    def canvasReleaseEvent(self, event: QgsMapMouseEvent) -> None:
         if self._corners:
             self._corners.append(event.mapPoint())
             self._finish()
@@ -69,10 +71,10 @@ class RectangleTool(DrawingTool):
 class PolygonTool(DrawingTool):
     """Click each corner, and right-click to finish."""
 
-    def shape(self, corners: list[Any]) -> QgsGeometry:
+    def shape(self, corners: list[QgsPointXY]) -> QgsGeometry:
         return QgsGeometry.fromPolygonXY([corners])
 
-    def canvasReleaseEvent(self, event: Any) -> None:
+    def canvasReleaseEvent(self, event: QgsMapMouseEvent) -> None:
         if event.button() == Qt.MouseButton.LeftButton:
             self._corners.append(event.mapPoint())
         elif event.button() == Qt.MouseButton.RightButton:

@@ -22,6 +22,8 @@ from .timeline import Timeline
 
 
 class Form(QWidget):
+    """From the top: the area, the product, and the job's buttons and status."""
+
     def __init__(self) -> None:
         super().__init__()
         self.set_up = QPushButton(tr("Set up engine"))
@@ -29,7 +31,8 @@ class Form(QWidget):
         self.run = QPushButton(tr("Run"))
         self.cancel = QPushButton(tr("Cancel"))
         self.report = QPushButton(tr("Open report"))
-        self.progress, self.status = QProgressBar(), _note()
+        self.progress = QProgressBar()
+        self.status = _note()
         column = QVBoxLayout(self)
         column.addLayout(_row(self.set_up, self.example))
         column.addWidget(self._area_box())
@@ -40,6 +43,7 @@ class Form(QWidget):
         column.addStretch()
 
     def show_labels(self, shown: bool) -> None:
+        """Show or hide the rows that only a crop map needs."""
         for field in (self.labels, self.label_field):
             field.setVisible(shown)
             self._fields.labelForField(field).setVisible(shown)
@@ -52,7 +56,8 @@ class Form(QWidget):
         self.selection = QPushButton(tr("Selected features"))
         self.selection.setToolTip(tr("Use the polygons selected in the active layer."))
         self.area_note = _note(tr("Draw an area, or select polygons."))
-        self.timeline, self.timeline_note = Timeline(), _note()
+        self.timeline = Timeline()
+        self.timeline_note = _note()
         self.earlier = QToolButton(arrowType=Qt.ArrowType.LeftArrow, toolTip=tr("Earlier"))
         self.later = QToolButton(arrowType=Qt.ArrowType.RightArrow, toolTip=tr("Later"))
         box = QGroupBox(tr("Area"))
@@ -64,9 +69,11 @@ class Form(QWidget):
         return box
 
     def _product_box(self) -> QGroupBox:
-        self.product, self.date_label = QComboBox(), QLabel()
+        self.product = QComboBox()
+        self.date_label = QLabel()
         self.date = QDateEdit(calendarPopup=True, displayFormat="yyyy-MM-dd")
-        self.labels, self.label_field = QgsMapLayerComboBox(), QgsFieldComboBox()
+        self.labels = QgsMapLayerComboBox()
+        self.label_field = QgsFieldComboBox()
         self.labels.setFilters(
             Qgis.LayerFilters(Qgis.LayerFilter.PointLayer | Qgis.LayerFilter.PolygonLayer)
         )

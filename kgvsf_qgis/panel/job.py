@@ -14,6 +14,8 @@ from qgis.PyQt.QtCore import QObject, pyqtSignal
 from ..about import tr
 from ..engine import CANCEL_SECONDS
 
+ABANDON_MILLISECONDS = 1000 * (CANCEL_SECONDS + 1)
+
 
 class _Feedback(QgsProcessingFeedback):
     """Called from the worker thread, so it touches no widget."""
@@ -36,6 +38,8 @@ class _Feedback(QgsProcessingFeedback):
 
 
 class Job(QObject):
+    """It ends by emitting `succeeded` with the results, or `failed` with a message."""
+
     succeeded = pyqtSignal(dict)
     failed = pyqtSignal(str)
 
@@ -43,17 +47,21 @@ class Job(QObject):
         # The task only borrows the context, feedback and layers. With this parent they outlive
         # it, even if the panel goes first.
         super().__init__(QgsApplication.taskManager())
-        self._inputs, self._is_running = inputs, True
-        self.context, self.feedback = QgsProcessingContext(), _Feedback()
+        self._inputs = inputs
+        self._is_running = True
+        self.feedback = _Feedback()
+        self.context = QgsProcessingContext()
         self.context.setProject(QgsProject.instance())
         definition = QgsApplication.processingRegistry().algorithmById(algorithm)
         self._task = QgsProcessingAlgRunnerTask(definition, inputs, self.context, self.feedback)
         self._task.executed.connect(self._finish)
 
     def start(self) -> None:
+        """Returns at once."""
         QgsApplication.taskManager().addTask(self._task)
 
     def cancel(self) -> None:
+        """It emits `failed` once the engine has stopped."""
         if self._is_running:
             self._task.cancel()
 
@@ -71,7 +79,7 @@ class Job(QObject):
             job.abandon()
         for job in jobs:
             if job._is_running:
-                job._task.waitForFinished(1000 * (CANCEL_SECONDS + 1))
+                job._task.waitForFinished(ABANDON_MILLISECONDS)
 
     def _finish(self, succeeded: bool, results: dict[str, Any]) -> None:
         self._is_running = False
