@@ -1,7 +1,9 @@
-"""The panel, driven by mouse. Every area lies in the example's cube, so no service is asked."""
+"""The panel, driven by mouse. Its imagery is the example's cube, or a catalogue on this machine."""
 
 import json
 import sys
+import time
+from datetime import datetime, timezone
 from pathlib import Path
 
 import pytest
@@ -108,15 +110,15 @@ def test_the_timeline_shows_cloud_and_picks_the_date(user, qtbot):
     timeline = user.form.timeline
     clearest = max(timeline.acquisitions, key=lambda acquisition: acquisition.clear_share)
     cloudiest = min(timeline.acquisitions, key=lambda acquisition: acquisition.clear_share)
-    clear, cloudy = (QPoint(round(timeline.position(a.day)), 38) for a in (clearest, cloudiest))
+    clear, cloudy = (QPoint(round(timeline.position(a.date)), 38) for a in (clearest, cloudiest))
     picture = timeline.grab().toImage()
     assert picture.pixelColor(clear).name() == "#1b9e77"
     assert picture.pixelColor(cloudy).red() > 120
     qtbot.mouseClick(timeline, LEFT, pos=cloudy)
-    assert user.form.date.date() == cloudiest.day
+    assert user.form.date.date() == cloudiest.date
     user.click(user.form.earlier)
     user.wait()
-    assert QDate(2018, 10, 5) <= timeline.acquisitions[-1].day <= QDate(2019, 4, 3)
+    assert QDate(2018, 10, 5) <= timeline.acquisitions[-1].date <= QDate(2019, 4, 3)
 
 
 def test_a_drawn_rectangle_is_the_area_of_the_result(user, tmp_path):
@@ -237,3 +239,34 @@ def test_unloading_during_a_job_leaves_nothing_and_reloading_works(user, qtbot):
     user.click(user.form.cancel)
     user.wait()
     assert user.form.timeline.acquisitions
+
+
+@pytest.fixture
+def other_date_than_utc():
+    """At any hour, one of the two outermost zones has another date than UTC."""
+    with pytest.MonkeyPatch.context() as patch:
+        is_morning = datetime.now(timezone.utc).hour < 11  # noqa: UP017
+        patch.setenv("TZ", "WEST+12" if is_morning else "EAST-14")
+        time.tzset()
+        yield
+    time.tzset()
+
+
+@pytest.mark.skipif(not hasattr(time, "tzset"), reason="the zone cannot be set")
+def test_the_date_first_offered_runs_where_it_is_not_the_date_of_utc(user, other_date_than_utc):
+    field = QgsVectorLayer("Polygon?crs=EPSG:32631", "field", "memory")
+    feature = QgsFeature()
+    feature.setGeometry(QgsGeometry.fromRect(QgsRectangle(500_400, 5_599_200, 500_800, 5_599_600)))
+    field.dataProvider().addFeatures([feature])
+    iface.setActiveLayer(QgsProject.instance().addMapLayer(field))
+    field.selectAll()
+    user.click(user.form.selection)
+    user.wait()
+    local = datetime.now().date().isoformat()
+    assert local != datetime.now(timezone.utc).date().isoformat()  # noqa: UP017
+    assert user.form.date.text() == local
+    image = user.run()[0]
+    assert image.name() == f"Cloud fill {local}", user.form.status.text()
+    request = json.loads(Path(image.source()).with_suffix(".json").read_text("utf-8"))["request"]
+    assert (request["date"], request["as_of"]) == (local, local)
+    assert image.dataProvider().sample(image.extent().center(), 1)[0] > 0

@@ -3,17 +3,20 @@
 import shutil
 import subprocess
 import sysconfig
+from datetime import date, timedelta
 from pathlib import Path
 
 import pytest
 
 from scripts.with_qgis import is_recent
 from tests.support import landscape
+from tests.support.scenes import Product
 
 TESTS = Path(__file__).parents[1] / "desktop"
 
 
-def test_in_the_desktop(profile, fake, tmp_path):
+def test_in_the_desktop(profile, fake, services, tmp_path):
+    services.earth_search += [Product(date.today() - timedelta(age)) for age in (12, 7, 2)]
     fake.cloud("2021-06-10", landscape.disc(fake.shape, 40, 40, 25))
     with (profile.folder / "profiles/default/QGIS/QGIS3.ini").open("a") as settings:
         settings.write("\n[core]\nNewsFeed\\httpsfeedqgisorg\\disabled=true\n")
