@@ -3,8 +3,8 @@
 import json
 from typing import Any
 
-from kgvsf.fields import Widget
 from kgvsf.request import FIRST_IMAGE, MAX_LEAD_DAYS, Request
+from kgvsf.request.fields import Widget
 from kgvsf.tasks.description import FieldFacts, fields_of
 from kgvsf.tasks.registry import TASKS
 

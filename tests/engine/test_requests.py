@@ -98,6 +98,18 @@ def test_pretrain_gets_only_the_options_that_were_given(monkeypatch):
     ]
 
 
+def test_corpus_passes_on_what_was_given_and_warns_of_what_does_not_apply(monkeypatch, capsys):
+    calls = []
+
+    def build_corpus(recipe, output, progress, *, data="the default"):
+        calls.append((recipe, data))
+
+    monkeypatch.setattr("kgvsf.training.ingest.build_corpus", build_corpus)
+    assert main(["corpus", "--recipe", "a.toml", "--output", "b", "--count", "5"]) == 0
+    assert calls == [(Path("a.toml"), "the default")]
+    assert "--count has no effect" in capsys.readouterr().err
+
+
 def test_every_command_explains_a_missing_windows_runtime(monkeypatch, capsys):
     def fail(**options):
         error = OSError("cannot load c10.dll")
@@ -150,6 +162,14 @@ def test_a_vector_path_keeps_its_layer_name_and_its_file_is_an_input(tmp_path, m
     assert request.parcels == tmp_path / "farm.gpkg|layername=Fields 2021"
     names = ("farm.gpkg", "farm.gpkg", "a.tif", "b.tif")
     assert request.input_files() == [tmp_path / name for name in names]
+
+
+def test_a_table_may_name_its_sheet(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("station.xlsx").touch()
+    request = parse_request(FORECAST | {"weather": "station.xlsx|layername=2021"})
+    assert request.weather == str(tmp_path / "station.xlsx|layername=2021")
+    assert request.input_files() == [tmp_path / "station.xlsx"]
 
 
 def test_indices_are_read_in_any_case_and_an_unknown_one_lists_the_rest():

@@ -3,6 +3,7 @@
 import argparse
 import ctypes
 import gc
+import json
 import os
 import platform
 import re
@@ -10,10 +11,12 @@ import signal
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import kgvsf
 from kgvsf.cli import tasks, training
-from kgvsf.errors import KgvsfError
+from kgvsf.cli.terminal import TerminalProgress
+from kgvsf.errors import InputError, KgvsfError
 from kgvsf.logs import reportable
 from kgvsf.runtime import runtime_explained
 from kgvsf.tasks.registry import TASKS
@@ -65,8 +68,8 @@ def _parser() -> argparse.ArgumentParser:
         return subparser
 
     for name, task in TASKS.items():
-        tasks.add_fields(add(name, tasks.run_job, task.request.__doc__), task.request)
-    batch = add("batch", tasks.run_batch)
+        tasks.add_fields(add(name, _job, task.request.__doc__), task.request)
+    batch = add("batch", _batch)
     batch.add_argument("jobs", type=Path, help="a file with one JSON request a line")
     add("serve", _serve)
     doctor = add("doctor", _doctor)
@@ -91,6 +94,39 @@ def _attach_dashed_values(words: list[str]) -> list[str]:
         else:
             attached.append(word)
     return attached
+
+
+def _job(**request: Any) -> None:
+    """Prints the job's result as one line of JSON."""
+    print(json.dumps(kgvsf.run(request, TerminalProgress())))
+
+
+def _batch(jobs: Path) -> int:
+    """Run many requests in one process; a failed one does not stop the rest."""
+    try:
+        lines = jobs.read_text("utf-8-sig").split("\n")
+    except (OSError, UnicodeError) as cause:
+        raise InputError(f"Cannot read {jobs}: {cause}. Give a UTF-8 file of requests.") from cause
+    exit_code = 0
+    for number, line in enumerate(lines, 1):
+        if not line.strip():
+            continue
+        try:
+            outcome = {"status": "done", **kgvsf.run(_parse_line(line), TerminalProgress())}
+        except Exception as caught:
+            error = reportable(caught)
+            print(f"Error in line {number}: {error}", file=sys.stderr)
+            outcome = {"status": error.kind, "error": str(error)}
+            exit_code = KgvsfError.exit_code
+        print(json.dumps({"line": number, **outcome}), flush=True)
+    return exit_code
+
+
+def _parse_line(line: str) -> Any:
+    try:
+        return json.loads(line)
+    except json.JSONDecodeError as error:
+        raise InputError(f"This is not JSON: {error.msg}. Write one object a line.") from error
 
 
 def _serve() -> None:

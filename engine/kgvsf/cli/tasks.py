@@ -1,15 +1,7 @@
-"""The commands that run jobs: one for each task, made from its request, and `batch`."""
+"""A task's options and help, made from its request."""
 
 import argparse
-import json
-import sys
-from pathlib import Path
-from typing import Any
 
-import kgvsf
-from kgvsf.cli.terminal import TerminalProgress
-from kgvsf.errors import InputError, KgvsfError
-from kgvsf.logs import reportable
 from kgvsf.request import Request
 from kgvsf.tasks.description import FieldFacts, fields_of
 
@@ -51,32 +43,6 @@ def add_fields(parser: argparse.ArgumentParser, request: type[Request]) -> None:
             option.const = True
 
 
-def run_job(**request: Any) -> None:
-    """Prints the job's result as one line of JSON."""
-    print(json.dumps(kgvsf.run(request, TerminalProgress())))
-
-
-def run_batch(jobs: Path) -> int:
-    """Run many requests in one process; a failed one does not stop the rest."""
-    try:
-        lines = jobs.read_text("utf-8-sig").split("\n")
-    except (OSError, UnicodeError) as cause:
-        raise InputError(f"Cannot read {jobs}: {cause}. Give a UTF-8 file of requests.") from cause
-    exit_code = 0
-    for number, line in enumerate(lines, 1):
-        if not line.strip():
-            continue
-        try:
-            outcome = {"status": "done", **kgvsf.run(_parse_line(line), TerminalProgress())}
-        except Exception as caught:
-            error = reportable(caught)
-            print(f"Error in line {number}: {error}", file=sys.stderr)
-            outcome = {"status": error.kind, "error": str(error)}
-            exit_code = KgvsfError.exit_code
-        print(json.dumps({"line": number, **outcome}), flush=True)
-    return exit_code
-
-
 def _option(field: FieldFacts) -> str:
     return f"--{field.name.replace('_', '-')}"
 
@@ -101,10 +67,3 @@ def _help(field: FieldFacts) -> str:
         notes.append(f"default: {field.default}")
     text = f"{field.help} ({'; '.join(notes)})" if notes else field.help
     return text.replace("%", "%%")
-
-
-def _parse_line(line: str) -> Any:
-    try:
-        return json.loads(line)
-    except json.JSONDecodeError as error:
-        raise InputError(f"This is not JSON: {error.msg}. Write one object a line.") from error

@@ -1,17 +1,22 @@
-"""The commands that build a corpus, train a network and score one."""
+"""The commands that build a corpus, train a network and score one.
+
+An option that is not given is not passed on, so that each default stands once, in `training`.
+"""
 
 import argparse
+import inspect
 import math
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, get_args
 
 from kgvsf.cli.terminal import TerminalProgress
-from kgvsf.fields import DEVICE_HELP, Device, model_path
+from kgvsf.request.fields import DEVICE_HELP, Device, model_path
 
 
 def add_corpus_options(parser: argparse.ArgumentParser) -> None:
-    """Their defaults stand here, and nowhere in `training`."""
+    """Of `kgvsf corpus`."""
+    parser.argument_default = argparse.SUPPRESS
     origin = parser.add_mutually_exclusive_group(required=True)
     add = parser.add_argument
     origin.add_argument(
@@ -19,26 +24,27 @@ def add_corpus_options(parser: argparse.ArgumentParser) -> None:
     )
     origin.add_argument("--recipe", type=Path, help="or a TOML list of local sources")
     add("--output", type=Path, required=True, help="the corpus folder")
-    add("--count", type=_positive, default=10_000, help="how many places (default: %(default)s)")
-    add("--year", type=_positive, default=2021, help="which year (default: %(default)s)")
-    add("--imagery", default="auto", help="auto or a STAC API URL (default: %(default)s)")
-    add("--seed", type=int, default=0, help="for drawing the places (default: %(default)s)")
-    add("--data", type=Path, default=Path(), help="where the recipe's paths start")
+    add("--count", type=_positive, help="how many places to gather")
+    add("--year", type=_positive, help="which year to gather")
+    add("--imagery", help="auto or a STAC API URL")
+    add("--seed", type=int, help="for drawing the places")
+    add("--data", type=Path, help="where the recipe's paths start")
 
 
 def add_evaluate_options(parser: argparse.ArgumentParser) -> None:
-    """Their defaults stand here, and nowhere in `training`."""
+    """Of `kgvsf evaluate`."""
+    parser.argument_default = argparse.SUPPRESS
     add = parser.add_argument
     add("cubes", type=Path, nargs="+", help="cubes (.nc) that the model was not trained on")
     add("--model", type=model_path, help="default: the shipped one")
     add("--prithvi", type=model_path, help="also score this Prithvi")
     add("--cgan", type=Path, metavar="CORPUS", help="also train the CGAN on this and score it")
-    add("--cgan-steps", type=_positive, default=2000, help="default: %(default)s")
+    add("--cgan-steps", type=_positive, help="how long to train the CGAN")
     _add_device(parser)
 
 
 def add_pretrain_options(parser: argparse.ArgumentParser) -> None:
-    """An option that is not given is not passed on, so that `pretrain`'s own default holds."""
+    """Of `kgvsf pretrain`."""
     parser.argument_default = argparse.SUPPRESS
     add = parser.add_argument
     add("--corpus", type=Path, required=True, help="a folder from 'kgvsf corpus'")
@@ -61,17 +67,18 @@ def add_pretrain_options(parser: argparse.ArgumentParser) -> None:
     add("--no-head", dest="head", action="store_false", help="the paper's losses only")
 
 
-def run_corpus(
-    places: str | None, recipe: Path, data: Path, output: Path, **gathering: Any
-) -> None:
+def run_corpus(output: Path, **options: Any) -> None:
     """Build a training corpus from the services or from local files; run it again to resume."""
     from kgvsf.training.gather import gather_corpus
     from kgvsf.training.ingest import build_corpus
 
-    if places:
-        gather_corpus(places, output=output, progress=TerminalProgress(), **gathering)
-    else:
-        build_corpus(recipe, data, output, TerminalProgress())
+    progress = TerminalProgress()
+    build = gather_corpus if "places" in options else build_corpus
+    taken = inspect.signature(build).parameters
+    for name in options.keys() - taken.keys():
+        progress.warn(f"--{name} has no effect: it does not apply to this kind of corpus.")
+        del options[name]
+    build(output=output, progress=progress, **options)
 
 
 def run_evaluate(device: str, **settings: Any) -> None:

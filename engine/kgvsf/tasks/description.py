@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
-from kgvsf.fields import Choices, Widget, WidgetKind
 from kgvsf.request import Request
+from kgvsf.request.fields import Choices, Widget, WidgetKind
 
 # A type such as `list[Path]` or `dict | Path` is asked for by its outermost or first part.
 _KINDS: dict[type, WidgetKind] = {

@@ -5,7 +5,6 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from kgvsf.fields import Date
 from kgvsf.request import (
     MAX_LEAD_DAYS,
     PARCEL_OUTPUTS,
@@ -16,6 +15,7 @@ from kgvsf.request import (
     Request,
     check_lead,
 )
+from kgvsf.request.fields import Date
 
 
 class NextClearDate(Request):

@@ -6,7 +6,6 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from kgvsf.data.indices import INDICES
-from kgvsf.fields import Choices, Date, Folder, PathUnless, Text, words
 from kgvsf.request import (
     MAX_LEAD_DAYS,
     PARCEL_OUTPUTS,
@@ -20,6 +19,7 @@ from kgvsf.request import (
     check_lead,
     check_period,
 )
+from kgvsf.request.fields import Choices, Date, Folder, PathUnless, Text, words
 
 MAX_SERIES_DATES = 400
 MAX_TRAINING_MINUTES = 24 * 60

@@ -5,8 +5,8 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from kgvsf.fields import Date, Folder, Layer, Widget
 from kgvsf.request import MAX_LEAD_DAYS, PARCEL_OUTPUTS, REPORTS, About, Output, Request, check_lead
+from kgvsf.request.fields import Date, Folder, Layer, Widget
 
 FIRST_WEATHER = dt.date(1850, 1, 1)
 MAX_BANDS = 2000

@@ -11,7 +11,7 @@ from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self, get_args
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from kgvsf.days import local_today, today
-from kgvsf.fields import (
+from kgvsf.request.fields import (
     DEVICE_HELP,
     AreaSpec,
     Date,
@@ -257,7 +257,7 @@ class Request(BaseModel):
             return [Path(value["source"])]  # a layer from QGIS names the file that it came from
         for part in self.type_parts(name):
             if isinstance(part, PathUnless) and (path := part.path_in(value)):
-                return [path]
+                return [without_layer_name(path)]
         return []
 
     @classmethod

@@ -85,7 +85,8 @@ class PathUnless:
     def _made_absolute(self, text: str) -> str:
         path = self.path_in(text)
         # Unlike Path.exists, this accepts a text that is too long for a file name.
-        return str(path) if path and os.path.exists(path) else text  # noqa: PTH110
+        is_there = path and os.path.exists(without_layer_name(path))  # noqa: PTH110
+        return str(path) if is_there else text
 
 
 def absolute(path: Path | str) -> Path:
@@ -94,7 +95,7 @@ def absolute(path: Path | str) -> Path:
 
 
 def without_layer_name(path: Path) -> Path:
-    """The file of a vector path, which may end in `|layername=NAME` as it does in QGIS."""
+    """The file of a path, which may end in `|layername=NAME` as it does in QGIS."""
     return Path(str(path).partition("|layername=")[0])
 
 
