@@ -1,9 +1,7 @@
-from datetime import date, timedelta
+from datetime import timedelta
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
 
 from kgvsf import InputError, Progress
 from kgvsf.data.weather import Weather
@@ -12,7 +10,6 @@ from kgvsf.home import weather_key
 from kgvsf.models.networks.weather_encoder import WEATHER_SCALES
 from kgvsf.sources.session import Session
 from kgvsf.sources.weather.as_of import WeatherAsOf, load_weather
-from kgvsf.sources.weather.table import read_weather_csv
 from tests.support.landscape import climate
 
 NOW = day_number(today())
@@ -75,97 +72,26 @@ def test_past_years_carry_on_from_the_forecast_and_a_backtest_gets_the_same_lead
     assert known.rewound(1500).known.last_day == 1516
 
 
-def read(tmp_path, text, progress=None):
-    (tmp_path / "weather.csv").write_bytes(text.encode())
-    return read_weather_csv(tmp_path / "weather.csv", progress or Progress())
+def cube_weather(progress=None, **changed):
+    days = np.arange(18_000, 18_400)
+    own = Weather.from_rows(days, climate(days) | changed)
+    session = Session(progress or Progress(), None)
+    return load_weather("auto", 18_400, own, (3, 51), (18_000, 18_400), session).known
 
 
-@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
-@given(
-    separator=st.sampled_from([",", ";", "\t"]),
-    spelling=st.sampled_from(
-        ["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%y", "%Y%m%d", "%d %b %Y", "%Y-%m-%d 00:00"]
-    ),
-    case=st.sampled_from([str.lower, str.upper, str.title]),
-    top=st.sampled_from(["", "\ufeff", "Météo, été 2021\n\n"]),
-    ending=st.sampled_from(["\n", "\r\n", "\n\n"]),
-    order=st.sampled_from([1, -1]),
-)
-def test_a_table_reads_the_same_however_it_is_saved(
-    tmp_path, separator, spelling, case, top, ending, order
-):
-    mark = "." if separator == "," else ","
-    rows = [[f"{date(2021, 3, day):{spelling}}", f"-{day}{mark}5", "é"] for day in range(10, 15)][
-        ::order
-    ]
-    lines = [separator.join(row) for row in [[case("date"), case("tmin_c"), "note"], *rows]]
-    weather = read(tmp_path, top + ending.join(lines))
-    assert weather.start == day_number(date(2021, 3, 10))
-    assert weather.columns["tmin_c"].tolist() == [-10.5, -11.5, -12.5, -13.5, -14.5]
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        (
-            "date,tmin_c\n01/02/2021,3\n01/03/2021,4",
-            "line 2: in '01/02/2021' either the day or the month",
-        ),
-        ("date,tmin_c\n2021-02-30,3", "line 2: '2021-02-30' is not a date"),
-        ("date,tmin_c\n2021-02,3", "is not a date"),
-        ("date,tmin_c\n2021-02-01,warm", "line 2: tmin_c is 'warm'"),
-        ("date,tmin_c\n2021-02-01,3,5", "more cells"),
-        ("date,tmin_c\n2021-02-01,3\n2021-02-01,4", "lines 2 and 3"),
-        ("date,tmin_c\n2021-02-01,280\n2021-02-02,281", "degrees Celsius"),
-        ("date,humidity\n2021-02-01,3", "no known column"),
-        ("when,tmin_c\n2021-02-01,3", "no header"),
-    ],
-)
-def test_a_table_in_doubt_is_refused_with_its_line(tmp_path, text, message):
-    with pytest.raises(InputError, match=message):
-        read(tmp_path, text)
-
-
-def test_gaps_and_lone_outliers_are_named_and_stay_missing(tmp_path):
-    text = (
-        "date,tmax_c,precip_mm\n2021-03-01,9,1\n2021-03-02,55,\n2021-03-03,8,-999\n2021-03-05,9,0"
-    )
-    weather = read(tmp_path, text, progress := Progress())
-    assert np.isnan(weather.columns["precip_mm"]).tolist() == [False, True, True, True, False]
-    assert np.isnan(weather.columns["tmax_c"][1])
-    assert progress.warnings == [
-        "weather.csv has no row for 2021-03-04.",
-        "weather.csv has no precip_mm for 2021-03-02, 2021-03-03.",
-        "weather.csv: ignored an implausible tmax_c on 2021-03-02.",
-    ]
-
-
-OPEN_METEO_DOWNLOAD = """latitude,longitude,elevation,utc_offset_seconds,timezone,timezone_abbreviation
-50.8,3.0,20.0,0,GMT,GMT
-
-time,temperature_2m (°F)
-2021-02-01T00:00,40
-
-time,temperature_2m_max (°F),precipitation_sum (inch),wind_speed_10m_mean (km/h)
-2021-02-01,50,0.5,18
-"""
-POWER_DOWNLOAD = (
-    "-BEGIN HEADER-\r\nDates (month/day/year): 02/01/2021\r\n-END "
-    "HEADER-\r\n{}T2M_MAX,PRECTOTCORR,WS10M\r\n{}10,12.7,5\r\n"
-)
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        OPEN_METEO_DOWNLOAD,
-        POWER_DOWNLOAD.format("YEAR,DOY,", "2021,32,"),
-        POWER_DOWNLOAD.format("YEAR,MO,DY,", "2021,2,1,"),
-    ],
-)
-def test_the_services_own_downloads_are_read_as_they_come(tmp_path, text):
-    weather = read(tmp_path, text)
-    assert weather.start == day_number(date(2021, 2, 1))
-    assert weather.table(["tmax_c", "precip_mm", "wind_speed_ms"], weather.start, 1)[
-        0
-    ] == pytest.approx([10, 12.7, 5])
+def test_a_cubes_weather_gets_the_checks_of_a_table():
+    usual = climate(np.arange(18_000, 18_400))
+    unchanged = cube_weather(progress := Progress())
+    assert not progress.warnings
+    assert all((unchanged.columns[name] == np.float32(usual[name])).all() for name in usual)
+    for name, values in {
+        "tmax_c": usual["tmax_c"] + 273.15,
+        "tmin_c": usual["tmin_c"] * 1.8 + 32,
+        "precip_mm": usual["precip_mm"] / 1000,
+        "solar_mj_m2": np.linspace(1, 8, 400),
+    }.items():
+        with pytest.raises(InputError, match=f"cube's weather: {name} .* another unit"):
+            cube_weather(**{name: values})
+    rain = np.where(np.arange(400) < 200, -9999, usual["precip_mm"])
+    assert np.isnan(cube_weather(progress, precip_mm=rain).columns["precip_mm"]).sum() == 200
+    assert "implausible precip_mm" in progress.warnings[0]

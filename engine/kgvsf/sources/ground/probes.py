@@ -1,109 +1,111 @@
-"""Soil moisture readings from a CSV file or a point layer."""
+"""The probe readings that speak for the top soil of an area."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyproj
-import shapely
+from numpy.typing import NDArray
 
 from kgvsf.errors import InputError
 from kgvsf.progress import Progress
-from kgvsf.sources.tables import DatedTable, numbers_or_days, read_dated_table
-from kgvsf.sources.vectors.features import read_features
+from kgvsf.sources.ground.probe_table import read_probe_rows
+from kgvsf.sources.ground.readings import Readings
 from kgvsf.wording import listing
 
+__all__ = ["WETTEST", "FarProbesError", "Readings", "read_probes"]
+
 WETTEST = 0.85  # m3/m3, which only peat reaches
+DEAD = 0.002  # m3/m3; a sensor that is unplugged or in the air reads no more
+DRY_SAND = 0.03  # m3/m3; soil gets to zero only by way of this
 FAR_KM = 10
+SURFACE_CM = 5.1  # two inches
+SHALLOW_CM = 10.2
+DEEPEST_CM = 30.5
 
 
 class FarProbesError(InputError):
     """There are usable readings, but all were taken too far from the area."""
 
 
-@dataclass(frozen=True)
-class Readings:
-    """Soil moisture in m3/m3; a day may have several."""
-
-    days: np.ndarray
-    values: np.ndarray
-    places: np.ndarray  # (reading, 2) longitude and latitude, NaN if not given
-
-    def __getitem__(self, kept: np.ndarray) -> "Readings":
-        return Readings(self.days[kept], self.values[kept], self.places[kept])
-
-    def daily(self) -> tuple[np.ndarray, np.ndarray]:
-        """Days and their means. Probes' levels are evened out first, so one dropping out is no change."""
-        days, day = np.unique(self.days, return_inverse=True)
-        probe = np.unique(np.nan_to_num(self.places), axis=0, return_inverse=True)[1]
-        offsets = np.zeros(probe.max(initial=0) + 1)
-        for _ in range(20):
-            means = np.bincount(day, self.values - offsets[probe]) / np.bincount(day)
-            offsets = np.bincount(probe, self.values - means[day]) / np.bincount(probe)
-        return days, means + offsets.mean()
-
-
 def read_probes(
     source: dict[str, Any] | Path, centre: tuple[float, float], radius_km: float, progress: Progress
 ) -> Readings:
-    if isinstance(source, Path) and source.suffix.lower() in (".csv", ".txt", ".tsv"):
-        table = read_dated_table(source, ("soil_moisture", "lon", "lat"))
-        where = f"{source.name}, lines"
-    else:
-        table, where = _layer_as_table(source), "The probes, features"
-    if "soil_moisture" not in table.columns:
-        raise InputError("The probes have no column soil_moisture. Name the readings so.")
-    values, rows = np.array(table.columns["soil_moisture"]), np.array(table.lines)
-    places = np.transpose([table.columns.get(name, values * np.nan) for name in ("lon", "lat")])
+    """From a table, an ISMN file or a point layer. A warning names what is left out.
 
-    fraction, percent = (values > 0) & (values <= 1), (values > 1) & (values <= 100)
-    is_percent = percent.sum() > fraction.sum()
-    # Among percents, values under 1 may be very dry soil, but only if the series comes down to them.
-    mixed = fraction & (values[percent].min() > 3) if is_percent else percent
-    if mixed.any():
+    `centre` is the area's longitude and latitude, and `radius_km` reaches to its corners.
+    """
+    readings, rows, places = read_probe_rows(source, progress)
+    reasons = []
+
+    def leave_out(which: NDArray[np.bool_], reason: str) -> None:
+        if which.any():
+            reasons.append(f"{places.of(rows[which])}: {reason}, so they are left out.")
+            progress.warn(reasons[-1])
+
+    wrong = (readings.values < 0) | (readings.values > WETTEST)
+    leave_out(wrong, "no soil holds that much or little water")
+    dead = np.zeros(len(rows), bool)
+    dead[~wrong] = _is_dead(readings[~wrong])
+    leave_out(dead, "these are the zeros of a sensor that was not working")
+    usable = ~wrong & ~dead
+    if not usable.any():
         raise InputError(
-            f"{where} {listing(rows[mixed].tolist())}: these are in "
-            f"{'m3/m3' if is_percent else 'percent'} or out of range, unlike the rest. Use one "
-            "unit."
+            " ".join(["No probe reading is usable.", *reasons, "Check the values and their unit."])
         )
-    values = values / 100 if is_percent else values
-    if (wrong := (values < 0) | (values > WETTEST)).any():
-        progress.warn(
-            f"{where} {listing(rows[wrong].tolist())}: no soil holds that much or little water, "
-            "so they are left out."
-        )
-    metres = pyproj.Geod(ellps="WGS84").inv(*np.broadcast_to(centre, places.shape).T, *places.T)[2]
-    if (far := np.isfinite(places).all(1) & ~(metres <= 1000 * (radius_km + FAR_KM))).any():
-        progress.warn(
-            f"{where} {listing(rows[far].tolist())}: over {FAR_KM} km from the area, so they are "
-            "left out."
-        )
-    kept = np.isfinite(values) & ~wrong & ~far
-    if not kept.any() and (np.isfinite(values) & ~wrong).any():
+
+    far = usable & _is_far(readings, centre, radius_km)
+    if not (usable & ~far).any():
         raise FarProbesError(
             f"Every probe is over {FAR_KM} km from the area. Check their longitude and latitude."
         )
-    if not kept.any():
-        raise InputError(
-            f"No probe reading is usable. {' '.join(progress.warnings[-2:])} Check units, and "
-            "longitude and latitude."
-        )
-    return Readings(np.array(table.days), values, places)[kept]
+    leave_out(far, f"over {FAR_KM} km from the area")
+    kept = _shallowest(readings[usable & ~far], places.source, progress)
+    progress.info(f"Using {len(kept.days)} readings of {listing(kept.labels())}.")
+    return kept
 
 
-def _layer_as_table(source: dict[str, Any] | Path) -> DatedTable:
-    features = read_features(source)
-    days, is_date = numbers_or_days(
-        features.name, features.ids, features.column("date", "the probes' date attribute")
-    )
-    if undated := np.array(features.ids)[np.isnan(days) | (not is_date)].tolist():
+def _is_dead(readings: Readings) -> NDArray[np.bool_]:
+    """Zeros that a probe did not dry down to. The readings are in order of time."""
+    dead = readings.values <= DEAD
+    probes = readings.probe_indices()
+    for probe in np.unique(probes[dead]):
+        own = np.flatnonzero(probes == probe)
+        alive = own[~dead[own]]
+        if len(alive):
+            before = alive[(np.searchsorted(alive, own) - 1).clip(min=0)]
+            dead[own] &= readings.values[before] > DRY_SAND
+    return dead
+
+
+def _is_far(readings: Readings, centre: tuple[float, float], radius_km: float) -> NDArray[np.bool_]:
+    centres = np.broadcast_to(centre, readings.places.shape)
+    metres = pyproj.Geod(ellps="WGS84").inv(*centres.T, *readings.places.T)[2]
+    is_near = metres <= 1000 * (radius_km + FAR_KM)
+    return np.isfinite(readings.places).all(1) & ~is_near
+
+
+def _shallowest(readings: Readings, source: str, progress: Progress) -> Readings:
+    """Each place's top sensors. A place with only deep ones counts if no other has shallower."""
+    depths = np.nan_to_num(readings.depths, nan=SURFACE_CM)
+    top = depths.min()
+    if top > DEEPEST_CM:
         raise InputError(
-            f"Features {listing(undated)} of the probes have no date. Write dates as YYYY-MM-DD."
+            f"{source}: the shallowest depth is {top:.3g} cm, and the estimate is of the top 5 cm. "
+            "Give a sensor no deeper than 30 cm, or no probes."
         )
-    values, _ = numbers_or_days(
-        features.name, features.ids, features.column("soil_moisture", "the probes' attribute")
-    )
-    lon, lat, *_ = shapely.bounds(shapely.centroid(features.to("EPSG:4326"))).T
-    columns = {"soil_moisture": values.tolist(), "lon": lon.tolist(), "lat": lat.tolist()}
-    return DatedTable(features.ids, days.astype(np.int64).tolist(), columns)
+    place = np.unique(np.nan_to_num(readings.places), axis=0, return_inverse=True)[1]
+    top_of_place = np.full(place.max() + 1, max(top, SHALLOW_CM))
+    np.minimum.at(top_of_place, place, depths)
+    kept = depths <= np.maximum(top_of_place[place], SURFACE_CM)
+    if not kept.all():
+        progress.warn(
+            f"{source}: left out {listing(readings[~kept].labels())} for their depth, since the "
+            "estimate is of the top 5 cm."
+        )
+    if top > SHALLOW_CM:
+        progress.warn(
+            f"{source}: the shallowest depth is {top:.3g} cm, so the estimate follows that depth "
+            "and not the top 5 cm."
+        )
+    return readings[kept]

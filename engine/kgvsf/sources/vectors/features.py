@@ -1,6 +1,6 @@
-"""Features with their attributes, from a vector file or from GeoJSON."""
+"""Read features from a vector file, a table of points or GeoJSON."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,62 +10,39 @@ import shapely
 from shapely.geometry import shape
 
 from kgvsf.errors import InputError
+from kgvsf.progress import Progress
+from kgvsf.sources.tables.files import is_table, split_layer
 from kgvsf.sources.vectors.attributes import Column, file_column
-from kgvsf.sources.vectors.projecting import mended, projected, unwrapped
+from kgvsf.sources.vectors.feature_set import Features
+from kgvsf.sources.vectors.layers import Layer, chosen_layers
+from kgvsf.sources.vectors.point_table import read_point_table
+from kgvsf.sources.vectors.projecting import mended, unwrapped
+from kgvsf.wording import listing
+
+__all__ = ["Features", "named_crs", "read_features"]
 
 MAX_FEATURES = 200_000
 EXACT_AS_FLOAT = 2**53
 
 
-@dataclass(frozen=True)
-class Features:
-    geometries: np.ndarray  # valid, two-dimensional, possibly empty
-    crs: pyproj.CRS
-    columns: dict[str, Column]
-    ids: list[Any]  # as QGIS shows them
-    name: str  # for messages
-
-    def __len__(self) -> int:
-        return len(self.ids)
-
-    def __getitem__(self, kept: list[int]) -> "Features":
-        columns = {
-            name: Column((values[index] for index in kept), values.kind)
-            for name, values in self.columns.items()
-        }
-        return Features(
-            self.geometries[kept], self.crs, columns, [self.ids[index] for index in kept], self.name
-        )
-
-    def to(self, crs: Any) -> np.ndarray:
-        return projected(self.geometries, self.crs, crs)
-
-    def column(self, name: str | None, field: str) -> list[Any]:
-        """The attribute `name`, in any letter case, or the only one; `field` asked for it."""
-        wanted = [c for c in self.columns if c == name] or [
-            c for c in self.columns if name is None or c.casefold() == name.strip().casefold()
-        ]
-        if len(wanted) != 1:
-            cause = f"has no attribute '{name}'" if name else "has no single attribute to take"
-            raise InputError(
-                f"{self.name} {cause}. Set {field} to one of: "
-                f"{', '.join(self.columns) or '(it has none)'}."
-            )
-        return self.columns[wanted[0]]
-
-
-def read_features(source: dict[str, Any] | Path, crs_name: str = "EPSG:4326") -> Features:
-    found = _from_file(source) if isinstance(source, Path) else _from_geojson(source, crs_name)
+def read_features(
+    source: dict[str, Any] | Path, crs_name: str = "EPSG:4326", progress: Progress | None = None
+) -> Features:
+    """A path may end in `|layername=NAME`. `crs_name` is for GeoJSON and tables that name none."""
+    if isinstance(source, Path):
+        found = _from_file(source, crs_name, progress or Progress())
+    else:
+        found = _from_geojson(source, crs_name)
     if len(found) > MAX_FEATURES:
         raise InputError(
             f"{found.name} has over {MAX_FEATURES} features, which is the limit. Split it."
         )
     shapes = np.where(shapely.is_missing(found.geometries), shapely.Polygon(), found.geometries)
-    valid = mended(unwrapped(shapely.force_2d(shapes), found.crs))
-    return Features(valid, found.crs, found.columns, found.ids, found.name)
+    return replace(found, geometries=mended(unwrapped(shapely.force_2d(shapes), found.crs)))
 
 
 def named_crs(name: str) -> pyproj.CRS:
+    """From an EPSG code, WKT or a PROJ string."""
     try:
         return pyproj.CRS.from_user_input(name)
     except pyproj.exceptions.CRSError as error:
@@ -89,28 +66,48 @@ def _from_geojson(data: dict[str, Any], crs_name: str) -> Features:
         raise InputError(f"{title} is not valid GeoJSON ({error}). Export it again.") from error
 
 
-def _from_file(path: Path) -> Features:
+def _from_file(source: Path, crs_name: str, progress: Progress) -> Features:
     import pyogrio
 
+    path, layer_name = split_layer(source)
     if not path.exists():
         raise InputError(f"There is no file {path}. Check the path.")
     try:
-        layers = [name for name, kind in pyogrio.list_layers(path) if kind]
-        if len(layers) != 1:
-            raise InputError(
-                f"{path} has {len(layers)} layers with shapes. Export the one you mean."
-            )
-        about, ids, shapes, fields = pyogrio.raw.read(
-            path,
-            layers[0],
-            return_fids=True,
-            datetime_as_string=True,
-            max_features=MAX_FEATURES + 1,
-        )
+        if is_table(path) and not _has_shapes(path):
+            return read_point_table(source, named_crs(crs_name), progress)
+        layers = chosen_layers(path, layer_name)
+        parts = [_from_layer(layer, path) for layer in layers]
     except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
         raise InputError(
             f"Cannot read {path} as a vector file. Export it as a GeoPackage."
         ) from error
+    found = parts[0] if len(parts) == 1 else _joined(parts, layers)
+    progress.info(
+        f"{path.name}: {len(found)} features of {listing([layer.name for layer in layers])}, "
+        f"in {found.crs.name}."
+    )
+    return found
+
+
+def _has_shapes(table: Path) -> bool:
+    """Whether it is a CSV file as GDAL exports a layer: with shapes, and its CRS beside it."""
+    import pyogrio
+
+    if table.suffix.lower() != ".csv" or not table.with_suffix(".prj").exists():
+        return False
+    return any(shapes for _, shapes in pyogrio.list_layers(table))
+
+
+def _from_layer(layer: Layer, path: Path) -> Features:
+    import pyogrio
+
+    about, ids, shapes, fields = pyogrio.raw.read(
+        layer.dataset,
+        layer.index,
+        return_fids=True,
+        datetime_as_string=True,
+        max_features=MAX_FEATURES + 1,
+    )
     if not about["crs"]:
         raise InputError(f"{path} has no CRS. Assign one in QGIS and export it again.")
     columns = {
@@ -119,12 +116,12 @@ def _from_file(path: Path) -> Features:
     }
     for name, column in columns.items():
         if column.kind == "integer" and None in column:
-            _restore_digits(path, layers[0], name, ids, column)
+            _restore_digits(layer, name, ids, column)
     geometries = shapely.from_wkb(shapes, on_invalid="fix")
     return Features(geometries, named_crs(about["crs"]), columns, ids.tolist(), path.name)
 
 
-def _restore_digits(path: Path, layer: str, name: str, ids: np.ndarray, column: Column) -> None:
+def _restore_digits(layer: Layer, name: str, ids: np.ndarray, column: Column) -> None:
     """Integers beside a missing one arrive as floats, so long ones are read again on their own."""
     import pyogrio
 
@@ -132,7 +129,21 @@ def _restore_digits(path: Path, layer: str, name: str, ids: np.ndarray, column: 
     if not rows:
         return
     *_, (exact,) = pyogrio.raw.read(
-        path, layer, columns=[name], fids=ids[rows], read_geometry=False
+        layer.dataset, layer.index, columns=[name], fids=ids[rows], read_geometry=False
     )
     for row, value in zip(rows, exact.tolist(), strict=True):
         column[row] = value
+
+
+def _joined(parts: list[Features], layers: list[Layer]) -> Features:
+    """The folders of a KML file as one layer, numbered from 1, with an attribute `folder`."""
+    columns = {}
+    for name in dict.fromkeys(name for part in parts for name in part.columns):
+        kinds = {part.columns[name].kind for part in parts if name in part.columns}
+        values = [value for part in parts for value in part.columns.get(name, [None] * len(part))]
+        columns[name] = Column(values, kinds.pop() if len(kinds) == 1 else None)
+    folders = np.repeat([layer.name for layer in layers], list(map(len, parts)))
+    columns.setdefault("folder", Column(folders, "text"))
+    geometries = np.concatenate([part.geometries for part in parts])
+    ids = list(range(1, len(geometries) + 1))
+    return Features(geometries, parts[0].crs, columns, ids, parts[0].name)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 
@@ -10,11 +10,15 @@ from kgvsf.data.weather import Weather
 from kgvsf.days import Period, day_number, local_today, today, years_before
 from kgvsf.errors import ServiceError
 from kgvsf.sources.session import Session
+from kgvsf.sources.weather.checks import checked
 from kgvsf.sources.weather.services import FORECAST_DAYS, WeatherService
 from kgvsf.sources.weather.table import read_weather_csv
 from kgvsf.timing import timed
 
 ENSEMBLE_YEARS = 5
+COVERED_SHARE = 0.8  # of the gap, that a past year needs weather for
+
+_OR_OTHER_WEATHER = ", or set weather to a file or to 'power'"
 
 
 @dataclass(frozen=True)
@@ -23,7 +27,7 @@ class WeatherAsOf:
 
     known: Weather
     as_of: int
-    origin: str  # none, file, cube or service
+    origin: Literal["none", "file", "cube", "service"]
 
     @property
     def lead(self) -> int:
@@ -39,13 +43,14 @@ class WeatherAsOf:
     def members(self, day: int, most: int = ENSEMBLE_YEARS) -> list[Weather]:
         """The known weather, carried on to `day` by each past year that covers the gap."""
         first_unknown = max(self.known.last_day, self.as_of) + 1
+        if day < first_unknown:
+            return [self.known]
         members = []
-        for years in range(1, most + 1 if first_unknown <= day else 0):
+        for years in range(1, most + 1):
             past = self.known.until(self.as_of).shifted(day - years_before(day, years))
             past = past.between(first_unknown, day)
-            if past and np.isfinite(list(past.columns.values())).any(0).sum() > 0.8 * (
-                day - first_unknown
-            ):
+            covered_days = np.isfinite(list(past.columns.values())).any(0).sum()
+            if covered_days > COVERED_SHARE * (day - first_unknown):
                 members.append(self.known.filled_from(past))
         return members or [self.known]
 
@@ -76,7 +81,9 @@ def load_weather(
             progress.warn(f"{path.name} has no weather for the dates of this job.")
         return WeatherAsOf(weather, as_of, "file")
     if own and source == "auto":
-        return WeatherAsOf(own.until(as_of), as_of, "cube")
+        weather = checked(own.until(as_of), "The cube's weather", progress, _OR_OTHER_WEATHER)
+        progress.info(f"Weather from the cube: {', '.join(weather.columns) or 'none by as_of'}.")
+        return WeatherAsOf(weather, as_of, "cube")
     # No forecast of a past day survives, and the weather that followed it must not be used.
     is_today = as_of >= day_number(min(today(), local_today()))
     reach = as_of + FORECAST_DAYS if is_today else as_of
