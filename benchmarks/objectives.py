@@ -7,6 +7,7 @@ import sys
 import tempfile
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,18 +19,31 @@ from kgvsf.data.bands import BANDS, REFLECTANCE_SCALE
 from kgvsf.data.series import Series
 from kgvsf.data.weather import WEATHER_BEFORE, Weather
 from kgvsf.models.networks.image_model import ImageModel
-from kgvsf.models.networks.kgvsf import PRESETS, masked_mse, to_patches
+from kgvsf.models.networks.kgvsf import PATCH, PRESETS, masked_mse, to_patches
 from kgvsf.models.store import load_model
 from kgvsf.progress import Progress
-from kgvsf.training.corpus import read_corpus
-from kgvsf.training.objectives.kgvsf import altered, forecast_embeddings
+from kgvsf.training.corpus import Source, read_corpus
+from kgvsf.training.objectives.kgvsf import COMPARISONS, altered, forecast_embeddings
 from kgvsf.training.pretrain import pretrain
 from kgvsf.training.samples import Batch, Sampler
 
-STEPS, BATCH, SEEDS, CPU = 450, 12, (0, 1, 2), torch.device("cpu")
+CPU = torch.device("cpu")
+CONFIG = PRESETS["small"]
+STEPS = 450
+BATCH = 12
+SEEDS = (0, 1, 2)
+SCORED_SAMPLES = 400
+BLANKED_PATCHES = (CONFIG.view // PATCH) ** 2 // 2
+CROPS = 4
+MOSAIC_SIDE = 32  # fields
+SUMMER = slice(11, 29, 3)  # six of a year's composites of ten days
+TRAINING_FIELDS = 200
 VARIANTS = {
-    name.upper(): {"objective": name} for name in ("sm-mr", "mm-mr", "sm-vsf", "mm-vsf", "kg-vsf")
-} | {
+    "SM-MR": {"objective": "sm-mr"},
+    "MM-MR": {"objective": "mm-mr"},
+    "SM-VSF": {"objective": "sm-vsf"},
+    "MM-VSF": {"objective": "mm-vsf"},
+    "KG-VSF": {"objective": "kg-vsf"},
     "single phase": {"single_phase": True},
     "no masking": {"mask_ratio": 0},
     "75% masking": {"mask_ratio": 0.75},
@@ -46,123 +60,123 @@ def forecast_error(model: ImageModel, batch: Batch) -> float:
 
 def fill_error(model: ImageModel, training: Batch, test: Batch) -> float:
     """Half of the last image is blanked, and a new linear decoder restores it."""
-
-    def blanked(batch: Batch) -> tuple[torch.Tensor, ...]:
-        series, core = batch.series, model.kgvsf
-        truth, valid = to_patches(
-            series.counts[..., -6:, :] / REFLECTANCE_SCALE, series.usable[..., -6:], series.has_band
-        )
-        shown = valid.clone()
-        shown[:, -1, :8] = False
-        conditions = core.conditions(
-            core.weather_encoder(batch.weather),
-            batch.day - WEATHER_BEFORE,
-            series.days[:, -6:],
-            series.latitude,
-        )
-        embeddings = core.encode_series(core.encode_images(truth * shown, shown), conditions)
-        inputs = torch.nn.functional.pad(embeddings, (0, 1), value=1)
-        return tuple(part[:, -1, :8].flatten(0, 1) for part in (inputs, truth, valid))
-
-    inputs, truth, valid = blanked(training)
-    inputs, truth = inputs[valid.all(1)], truth[valid.all(1)]
-    decoder = torch.linalg.solve(inputs.T @ inputs + torch.eye(inputs.shape[1]), inputs.T @ truth)
-    inputs, truth, valid = blanked(test)
+    inputs, truth, valid = _blanked(model, training)
+    whole = valid.all(1)
+    inputs = inputs[whole]
+    penalty = torch.eye(inputs.shape[1])
+    decoder = torch.linalg.solve(inputs.T @ inputs + penalty, inputs.T @ truth[whole])
+    inputs, truth, valid = _blanked(model, test)
     return masked_mse(inputs @ decoder, truth, valid).item()
 
 
-def crop_mosaic(path: Path) -> tuple[Series, Weather, np.ndarray]:
-    """1024 labelled series of the commonest crops, one to a patch, on six dates of summer."""
+def _blanked(model: ImageModel, batch: Batch) -> tuple[torch.Tensor, ...]:
+    """Of each blanked patch: its embedding and a one, its true values, and which of them count."""
+    series = batch.series
+    core = model.kgvsf
+    latest = slice(-CONFIG.context, None)
+    reflectance = series.counts[..., latest, :] / REFLECTANCE_SCALE
+    truth, valid = to_patches(reflectance, series.usable[..., latest], series.has_band)
+    shown = valid.clone()
+    shown[:, -1, :BLANKED_PATCHES] = False
+    states = core.weather_encoder(batch.weather)
+    start = batch.day - WEATHER_BEFORE
+    conditions = core.conditions(states, start, series.days[:, latest], series.latitude)
+    embeddings = core.encode_series(core.encode_images(truth * shown, shown), conditions)
+    inputs = torch.nn.functional.pad(embeddings, (0, 1), value=1)
+    return tuple(part[:, -1, :BLANKED_PATCHES].flatten(0, 1) for part in (inputs, truth, valid))
+
+
+class Mosaic(NamedTuple):
+    """Labelled fields of the commonest crops as one image series, a field to a patch."""
+
+    series: Series
+    weather: Weather
+    labels: np.ndarray  # (field,), row by row
+
+
+def crop_mosaic(path: Path) -> Mosaic:
+    """From a table of pixel series, with as many fields of each crop."""
     table = pd.read_parquet(path)
-    fields = table.groupby("sample_id").label.first().astype(str)
-    fields = (
-        fields[fields.isin(fields.value_counts().index[:4])]
-        .groupby(fields)
-        .sample(256, random_state=0)
-        .sample(frac=1, random_state=0)
-    )
-    wide = (
-        table.pivot(index="sample_id", columns="date", values=list(BANDS))
-        .loc[fields.index]
-        .astype(float)
-    )
-    values = np.stack(
-        [
-            wide[band].interpolate(axis=1, limit_direction="both").to_numpy()[:, 11:29:3]
-            for band in BANDS
-        ],
-        -1,
-    )
-    counts = (
-        torch.tensor(values)
-        .short()
-        .view(1, 32, 32, 6, 6)
-        .repeat_interleave(8, 1)
-        .repeat_interleave(8, 2)
-    )
+    labels = table.groupby("sample_id").label.first().astype(str)
+    common = labels[labels.isin(labels.value_counts().index[:CROPS])]
+    balanced = common.groupby(labels).sample(MOSAIC_SIDE**2 // CROPS, random_state=0)
+    fields = balanced.sample(frac=1, random_state=0)
+
+    wide = table.pivot(index="sample_id", columns="date", values=list(BANDS))
+    wide = wide.loc[fields.index].astype(float)
+    filled = [wide[band].interpolate(axis=1, limit_direction="both").to_numpy() for band in BANDS]
+    counts = torch.tensor(np.stack(filled, -1)[:, SUMMER]).short()
+    counts = counts.reshape(1, MOSAIC_SIDE, MOSAIC_SIDE, -1, len(BANDS))
+    counts = counts.repeat_interleave(PATCH, 1).repeat_interleave(PATCH, 2)
     days = wide[BANDS[0]].columns.to_numpy().astype("M8[D]").astype(int)
-    warmth = table.groupby("date").tmean_c.mean().to_numpy(float)
-    daily = np.arange(days[0], days[-1])
     series = Series(
-        counts,
-        counts[..., 0] > 0,
-        torch.tensor(days[None, 11:29:3]),
-        torch.ones(1, 6, dtype=torch.bool),
-        torch.tensor([float(table.lat.mean())]),
+        counts=counts,
+        usable=counts[..., 0] > 0,
+        days=torch.tensor(days[None, SUMMER]),
+        has_band=torch.ones(1, len(BANDS), dtype=torch.bool),
+        latitude=torch.tensor([float(table.lat.mean())]),
     )
-    return (
-        series,
-        Weather.from_rows(daily, {"tmean_c": np.interp(daily, days, warmth)}),
-        fields.to_numpy(),
-    )
+    warmth = table.groupby("date").tmean_c.mean().to_numpy(float)
+    every_day = np.arange(days[0], days[-1])
+    weather = Weather.from_rows(every_day, {"tmean_c": np.interp(every_day, days, warmth)})
+    return Mosaic(series, weather, fields.to_numpy())
 
 
-def crop_f1(model: ImageModel, series: Series, weather: Weather, labels: np.ndarray) -> float:
-    vectors = model.embed(series, range(6), weather)[0].flatten(1).T.numpy()
-    guess = LogisticRegression(max_iter=500).fit(vectors[:200], labels[:200]).predict(vectors[200:])
-    return f1_score(labels[200:], guess, average="macro")
+def crop_f1(model: ImageModel, mosaic: Mosaic) -> float:
+    """Of a logistic regression on the frozen embeddings."""
+    time_indices = range(mosaic.series.days.shape[1])
+    vectors = model.embed(mosaic.series, time_indices, mosaic.weather)[0].flatten(1).T.numpy()
+    regression = LogisticRegression(max_iter=500)
+    regression.fit(vectors[:TRAINING_FIELDS], mosaic.labels[:TRAINING_FIELDS])
+    guess = regression.predict(vectors[TRAINING_FIELDS:])
+    return f1_score(mosaic.labels[TRAINING_FIELDS:], guess, average="macro")
+
+
+def pretrained(corpus: Path, leave_out: list[str], seed: int, variant: dict) -> ImageModel:
+    """With the paper's losses only."""
+    settings = {"steps": STEPS, "batch": BATCH, "seed": seed, "leave_out": leave_out, "head": False}
+    with tempfile.TemporaryDirectory() as folder:
+        pretrain(corpus, Path(folder), Progress(), CPU, **settings, **variant)
+        return load_model(ImageModel, Path(folder), CPU).network
+
+
+def score(
+    model: ImageModel, variant: dict, training: Batch, test: Batch, mosaic: Mosaic
+) -> list[float]:
+    """The three columns, under the weather that the variant was trained with."""
+    how = variant.get("weather", "normal")
+    training = replace(training, weather=altered(training.weather, how))
+    test = replace(test, weather=altered(test.weather, how))
+    if how != "normal":
+        mosaic = mosaic._replace(weather=Weather())
+    forecasts = COMPARISONS[variant.get("objective", "kg-vsf")].forecasts
+    forecast = forecast_error(model, test) if forecasts else np.nan
+    return [forecast, fill_error(model, training, test), crop_f1(model, mosaic)]
 
 
 def main(corpus: Path, crops: Path, held_out: list[str]) -> None:
+    """Print a Markdown table of means and standard deviations over the seeds."""
     torch.set_flush_denormal(True)
-    sources, rng, mosaic = read_corpus(corpus), np.random.default_rng(0), crop_mosaic(crops)
-    training, test = (
-        Sampler(
-            [s for s in sources if (s.name in held_out) == is_test], PRESETS["small"], augment=False
-        ).batch(400, rng)
-        for is_test in (False, True)
-    )
+    sources = read_corpus(corpus)
+    mosaic = crop_mosaic(crops)
+    rng = np.random.default_rng(0)
+
+    def samples(chosen: list[Source]) -> Batch:
+        return Sampler(chosen, CONFIG, augment=False).batch(SCORED_SAMPLES, rng)
+
+    training = samples([source for source in sources if source.name not in held_out])
+    test = samples([source for source in sources if source.name in held_out])
     print("| Pretraining | Forecast MSE | Fill MSE | Crop F1 |\n|---|---|---|---|")
     for name, variant in VARIANTS.items():
-        scores, how = [], variant.get("weather", "normal")
+        scores = []
         for seed in SEEDS:
-            with tempfile.TemporaryDirectory() as folder:
-                settings = {
-                    "steps": STEPS,
-                    "batch": BATCH,
-                    "seed": seed,
-                    "leave_out": [*held_out, crops.stem],
-                    "head": False,
-                }
-                pretrain(corpus, Path(folder), Progress(), CPU, **settings, **variant)
-                model = load_model(ImageModel, Path(folder), CPU).network
-            known, unseen = (
-                replace(batch, weather=altered(batch.weather, how)) for batch in (training, test)
-            )
-            crop_weather = mosaic[1] if how == "normal" else Weather()
-            forecast = np.nan if name.endswith("MR") else forecast_error(model, unseen)
-            scores.append(
-                [
-                    forecast,
-                    fill_error(model, known, unseen),
-                    crop_f1(model, mosaic[0], crop_weather, mosaic[2]),
-                ]
-            )
-        cells = (
-            f"{mean:.3f} ± {spread:.3f}"
-            for mean, spread in zip(np.mean(scores, 0), np.std(scores, 0), strict=True)
-        )
-        print(f"| {name} |", " | ".join(cells).replace("nan ± nan", ""), "|", flush=True)
+            model = pretrained(corpus, [*held_out, crops.stem], seed, variant)
+            scores.append(score(model, variant, training, test, mosaic))
+        cells = [
+            "" if np.isnan(column).any() else f"{column.mean():.3f} ± {column.std():.3f}"
+            for column in np.transpose(scores)
+        ]
+        print(f"| {name} |", " | ".join(cells), "|", flush=True)
 
 
 if __name__ == "__main__":

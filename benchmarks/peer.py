@@ -12,31 +12,39 @@ import requests
 from odc.geo.geobox import GeoBox
 
 BANDS = ["blue", "green", "red", "nir08", "swir16", "swir22"]
+CLEAR_CLASSES = (4, 5, 6, 7)
+OFFSET = 1000  # counts
+NEVER_DAYS = 9999
 
 
-def main(url: str, bounds: str, start: str, end: str, day: str = "", output: str = "") -> None:
+def main(url: str, bounds: str, start: str, end: str, iso_date: str = "", output: str = "") -> None:
+    """Load the period; with a date, also write that day's image, interpolated in time."""
     grid = GeoBox.from_bbox(tuple(map(float, bounds.split(","))), 32631, resolution=10)
     search = {
         "collections": ["sentinel-2-c1-l2a"],
         "bbox": list(grid.geographic_extent.boundingbox),
+        "datetime": f"{start}/{end}",
         "limit": 200,
     }
-    found = requests.post(
-        f"{url}/search", json=search | {"datetime": f"{start}/{end}"}, timeout=60
-    ).json()
+    found = requests.post(f"{url}/search", json=search, timeout=60).json()
     odc.stac.configure_rio(cloud_defaults=True)
     items = [pystac.Item.from_dict(item) for item in found["features"]]
     cube = odc.stac.load(items, [*BANDS, "scl"], geobox=grid, pool=32, dtype="uint16", nodata=0)
-    if not day:
+    if not iso_date:
         return
-    values, clear = cube[BANDS].to_array().values, np.isin(cube.scl.values, (4, 5, 6, 7))
-    offset = (cube.time.values.astype("M8[D]") - np.datetime64(day)).astype(int)[:, None, None]
-    sides = [np.where(clear & side, abs(offset), 9999) for side in (offset <= 0, offset >= 0)]
-    before, after = (
-        np.take_along_axis(values, side.argmin(0)[None, None], 1)[:, 0] for side in sides
-    )
-    share = sides[0].min(0) / np.maximum(1, sides[0].min(0) + sides[1].min(0))
-    filled = (before * (1 - share) + after * share - 1000).astype(np.uint16)
+    values = cube[BANDS].to_array().values
+    clear = np.isin(cube.scl.values, CLEAR_CLASSES)
+    offset = (cube.time.values.astype("M8[D]") - np.datetime64(iso_date)).astype(int)[:, None, None]
+
+    def nearest(side: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        days_away = np.where(clear & side, abs(offset), NEVER_DAYS)
+        image = np.take_along_axis(values, days_away.argmin(0)[None, None], 1)[:, 0]
+        return image, days_away.min(0)
+
+    before, days_before = nearest(offset <= 0)
+    after, days_after = nearest(offset >= 0)
+    share = days_before / np.maximum(1, days_before + days_after)
+    filled = (before * (1 - share) + after * share - OFFSET).astype(np.uint16)
     odc.geo.xr.wrap_xr(filled.transpose(1, 2, 0), grid).odc.write_cog(output, overwrite=True)
 
 

@@ -1,6 +1,7 @@
 """Time the algorithms through each interface, beside the peer. Run it with `make benchmark`."""
 
 import argparse
+import itertools
 import json
 import math
 import os
@@ -9,9 +10,10 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 from pathlib import Path
+from typing import NamedTuple
 
 import shapely
 
@@ -40,10 +42,29 @@ PEER = {
     "fetch": list(SEASON.values()),
 }
 STAGES = ("start-up", "search", "weather", "imagery", "model", "writing")
-Outcome = tuple[dict[str, float], float]  # the engine's seconds by stage, and peak memory in MB
+COLUMNS = ("job", "s", "times the peer's speed", "MB", "limit s", "peak MB", *STAGES)
+PEER_MOST_KM2 = 25
+PIXELS_A_KM = 100
+# The areas' corner, in pixels. At 25 km2 they touch two blocks of a 10 m band, as on average.
+TOP = 700
+LEFT = 300
+FIELD_PIXELS = 24  # the side of a generated field
+SMALL_AREA_PIXELS = 120  # an area narrower than this is widened by a field, to hold enough of them
+THINNING_PIXELS = 200  # wider areas keep every second field, twice as wide every third, and so on
+MOST_FIELDS = 300
+LABELS = 40
+CROP_DAYS = 30  # fields that peak within these are one crop
+
+
+class Outcome(NamedTuple):
+    """What a job says of itself, where its interface tells."""
+
+    seconds: dict[str, float]  # by stage
+    peak_mb: float = math.nan
 
 
 def finished(command: list[str]) -> tuple[str, float]:
+    """What the command printed, and its peak memory in MB."""
     process = subprocess.Popen(
         command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
     )
@@ -55,21 +76,24 @@ def finished(command: list[str]) -> tuple[str, float]:
 
 
 class Interfaces:
+    """Each method runs a request through one of them."""
+
     def cli(self, request: dict) -> Outcome:
-        words = [
-            f"--{n.replace('_', '-')}={json.dumps(v) if n == 'aoi' else v}"
-            for n, v in request.items()
-            if n != "task"
-        ]
-        printed, memory = finished([KGVSF, request["task"], *words])
-        return json.loads(printed)["seconds"], memory
+        """The `kgvsf` command."""
+        options = request | {"aoi": json.dumps(request["aoi"])}
+        task = options.pop("task")
+        words = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
+        printed, memory = finished([KGVSF, task, *words])
+        return Outcome(json.loads(printed)["seconds"], memory)
 
     def python(self, request: dict) -> Outcome:
+        """`kgvsf.run`, in a new process."""
         script = "import json, sys, kgvsf; print(json.dumps(kgvsf.run(json.loads(sys.argv[1]))))"
         printed, memory = finished([sys.executable, "-c", script, json.dumps(request)])
-        return json.loads(printed)["seconds"], memory
+        return Outcome(json.loads(printed)["seconds"], memory)
 
     def qgis_process(self, request: dict) -> Outcome:
+        """The packaged plugin, with no desktop."""
         inputs = {
             name.upper(): value
             for name, value in request.items()
@@ -81,18 +105,18 @@ class Interfaces:
             EXTENT=f"{west},{east},{south},{north} [EPSG:32631]",
             **inputs,
         )
-        return {}, float("nan")
+        return Outcome({})
 
     def warm(self, request: dict) -> Outcome:
         """The desktop's engine, over its pipes."""
         print(json.dumps({"id": 0, "request": request}), file=self.engine.stdin, flush=True)
-        event = next(
-            e for e in map(json.loads, self.engine.stdout) if e["event"] in ("result", "error")
-        )
-        return event["result"]["seconds"], float("nan")
+        events = map(json.loads, self.engine.stdout)
+        last = next(event for event in events if event["event"] in ("result", "error"))
+        return Outcome(last["result"]["seconds"])
 
     @cached_property
     def profile(self) -> Profile:
+        """A QGIS profile with the plugin installed."""
         return Profile(
             Path(tempfile.mkdtemp(dir=os.environ["KGVSF_HOME"])),
             Path(f"dist/kgvsf_qgis-{__version__}.zip"),
@@ -100,49 +124,84 @@ class Interfaces:
 
     @cached_property
     def engine(self) -> subprocess.Popen:
+        """One engine that stays running between requests."""
         return subprocess.Popen(
             [KGVSF, "serve"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
         )
 
 
 def request_for(task: str, square_km: float) -> dict:
-    """At 25 km2 the area touches two blocks of a 10 m band, as it does on average."""
-    side = round(100 * square_km**0.5)
-    grid = landscape.grid(700 + side)[700:, 300 : 300 + side]
-    output = FOLDER / ("out.nc" if task == "fetch" else "out.tif")
+    """A square of that size, with any labels or records that the task needs."""
+    side = round(PIXELS_A_KM * square_km**0.5)
+    grid = landscape.grid(TOP + side)[TOP:, LEFT : LEFT + side]
+    widened = grid.pad(FIELD_PIXELS) if side < SMALL_AREA_PIXELS else grid
     request = {
         "task": task,
         "aoi": list(grid.boundingbox),
         "aoi_crs": "EPSG:32631",
-        "output": str(output),
+        "output": str(FOLDER / ("out.nc" if task == "fetch" else "out.tif")),
     }
-    fields, peaks = (
-        part[:: 1 + side // 200][:300] for part in landscape.fields(grid.pad(24 * (side < 120)))
-    )
+    step = 1 + side // THINNING_PIXELS
+    fields, peaks = (part[::step][:MOST_FIELDS] for part in landscape.fields(widened))
     if task == "crop-map":
-        request["labels"] = str(
-            saved(
-                FOLDER / "labels.geojson",
-                layer(shapely.centroid(fields[:40]), crop=(peaks // 30).tolist()),
-            )
-        )
+        labels = layer(shapely.centroid(fields[:LABELS]), crop=(peaks // CROP_DAYS).tolist())
+        request["labels"] = str(saved(FOLDER / "labels.geojson", labels))
     if task == "field-regression":
-        request |= {
-            "records": str(saved(FOLDER / "records.geojson", layer(fields, peak=peaks.tolist())))
-        }
-        request["aoi"] = list(grid.pad(24 * (side < 120)).boundingbox)
+        records = layer(fields, peak=peaks.tolist())
+        request["records"] = str(saved(FOLDER / "records.geojson", records))
+        request["aoi"] = list(widened.boundingbox)
     return request | TASKS[task]
 
 
+def run_peer(url: str, request: dict) -> Outcome:
+    """The same work by odc-stac."""
+    bounds = ",".join(map(str, request["aoi"]))
+    script = [sys.executable, "-m", "benchmarks.peer", f"{url}/es", bounds]
+    _, memory = finished([*script, *PEER[request["task"]]])
+    return Outcome({}, memory)
+
+
+def measure(
+    server: subprocess.Popen, label: str, job: Callable[[], Outcome], peer_seconds: float = math.nan
+) -> float:
+    """Run the job, print its row of the table, and return its seconds."""
+
+    def bytes_served() -> int:
+        print(file=server.stdin, flush=True)
+        return int(server.stdout.readline())
+
+    served_before = bytes_served()
+    start = time.perf_counter()
+    stages, memory = job()
+    seconds = time.perf_counter() - start
+    moved = bytes_served() - served_before
+    if stages:  # what the engine did not count passed before it ran
+        stages["start-up"] = seconds - sum(stages.values()) + stages.get("start-up", 0)
+    else:
+        stages["start-up"] = math.nan
+    values = [seconds, peer_seconds / seconds, moved / 1e6, moved / BYTES_A_SECOND, memory]
+    values += [stages.get(stage, 0) for stage in STAGES]
+    print_row([label, *("" if math.isnan(value) else f"{value:.1f}" for value in values)])
+    return seconds
+
+
+def print_row(cells: Sequence[str]) -> None:
+    """Of a Markdown table."""
+    print("|", " | ".join(cells), "|", flush=True)
+
+
 def main() -> None:
+    """Print a table of every task, size and interface asked for."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tasks", nargs="+", choices=TASKS, default=list(TASKS))
     parser.add_argument("--km2", nargs="+", type=float, default=[1, 25, 250])
     parser.add_argument("--through", nargs="+", default=["cli", "python", "qgis_process", "warm"])
     parser.add_argument("--cold-only", action="store_true")
-    options, interfaces = parser.parse_args(), Interfaces()
+    options = parser.parse_args()
+    interfaces = Interfaces()
+    states = ["cold"] if options.cold_only else ["cold", "cached"]
     (FOLDER / "scenes").mkdir(parents=True, exist_ok=True)
-    repeats = math.ceil((700 + 100 * max(options.km2) ** 0.5) / SIDE)
+    repeats = math.ceil((TOP + PIXELS_A_KM * max(options.km2) ** 0.5) / SIDE)
     command = [sys.executable, "-m", "benchmarks.catalogue", FOLDER / "scenes", str(repeats)]
     with (
         subprocess.Popen(
@@ -153,68 +212,25 @@ def main() -> None:
         url = server.stdout.readline().strip()
         os.environ.update(addresses(url), KGVSF_HOME=home)
 
-        def served() -> int:
-            print(file=server.stdin, flush=True)
-            return int(server.stdout.readline())
-
-        def measure(label: str, job: Callable[[], Outcome], peer: float = float("nan")) -> float:
-            before, start = served(), time.perf_counter()
-            stages, memory = job()
-            seconds, moved = time.perf_counter() - start, served() - before
-            stages["start-up"] = (
-                seconds - sum(stages.values()) + stages.get("start-up", 0)
-                if stages
-                else float("nan")
-            )
-            cells = [
-                seconds,
-                peer / seconds,
-                moved / 1e6,
-                moved / BYTES_A_SECOND,
-                memory,
-                *(stages.get(s, 0) for s in STAGES),
-            ]
-            print(
-                f"| {label} |",
-                " | ".join(f"{cell:.1f}".replace("nan", "") for cell in cells),
-                "|",
-                flush=True,
-            )
-            return seconds
-
-        print(
-            "| job | s | times the peer's speed | MB | limit s | peak MB |",
-            " | ".join(STAGES),
-            "|\n" + "|---" * 12 + "|",
-        )
+        print_row(COLUMNS)
+        print("|---" * len(COLUMNS) + "|")
         if "warm" in options.through:
             interfaces.warm(request_for("cloud-fill", 1))
         if "qgis_process" in options.through:
             print(interfaces.profile.program, file=sys.stderr)
-        for task, size in ((task, size) for task in options.tasks for size in options.km2):
-            request, peer = request_for(task, size), float("nan")
-            if task in PEER and size <= 25:
-                script = [
-                    sys.executable,
-                    "-m",
-                    "benchmarks.peer",
-                    f"{url}/es",
-                    ",".join(map(str, request["aoi"])),
-                    *PEER[task],
-                ]
-                peer = measure(
-                    f"{task}, {size:g} km2, odc-stac",
-                    lambda script=script: ({}, finished(script)[1]),
+        for task, size in itertools.product(options.tasks, options.km2):
+            request = request_for(task, size)
+            label = f"{task}, {size:g} km2"
+            peer_seconds = math.nan
+            if task in PEER and size <= PEER_MOST_KM2:
+                peer_seconds = measure(
+                    server, f"{label}, odc-stac", partial(run_peer, url, request)
                 )
             for name in options.through:
                 shutil.rmtree(Path(home, "cache"), ignore_errors=True)
-                for state in ["cold"] if options.cold_only else ["cold", "cached"]:
-                    job = getattr(interfaces, name)
-                    measure(
-                        f"{task}, {size:g} km2, {name}, {state}",
-                        lambda job=job, request=request: job(request),
-                        peer,
-                    )
+                job = partial(getattr(interfaces, name), request)
+                for state in states:
+                    measure(server, f"{label}, {name}, {state}", job, peer_seconds)
 
 
 if __name__ == "__main__":
