@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 # The weather that goes with a target day starts this many days before it.
-WEATHER_BEFORE, WEATHER_DAYS = 190, 220
+WEATHER_BEFORE = 190
+WEATHER_DAYS = 220
 
 # The physically possible range of each variable.
 VARIABLES = {
@@ -41,7 +42,8 @@ class Weather:
         numbers = np.asarray(days, np.int64)
         if not len(numbers):
             return cls()
-        start, daily = int(numbers.min()), {}
+        start = int(numbers.min())
+        daily = {}
         for name, values in columns.items():
             column = np.full(int(numbers.max()) - start + 1, np.nan, np.float32)
             column[numbers - start] = np.asarray(values, np.float32)
@@ -54,6 +56,7 @@ class Weather:
 
     @property
     def days(self) -> NDArray[np.int64]:
+        """The day of each value in a column."""
         return self.start + np.arange(max(map(len, self.columns.values()), default=0))
 
     @property
@@ -77,14 +80,17 @@ class Weather:
         return self.table(names, first, int(days.max(initial=0)) - first + 1)[days - first]
 
     def between(self, first: int, last: int) -> Self:
+        """Both ends are included."""
         kept = (self.days >= first) & (self.days <= last)
         columns = {name: column[kept] for name, column in self.columns.items()}
         return self.from_rows(self.days[kept], columns, self.credits)
 
     def until(self, last: int) -> Self:
+        """Without the days after `last`."""
         return self.between(self.start, last)
 
     def shifted(self, days: int) -> Self:
+        """The same weather, that many days later."""
         return replace(self, start=self.start + days)
 
     def filled_from(self, other: "Weather") -> "Weather":
@@ -94,14 +100,16 @@ class Weather:
         days = np.arange(min(self.start, other.start), max(self.days[-1], other.days[-1]) + 1)
         columns = {}
         for name in {**self.columns, **other.columns}:
-            own, spare = (w._span(name, int(days[0]), len(days)) for w in (self, other))
+            own = self._span(name, int(days[0]), len(days))
+            spare = other._span(name, int(days[0]), len(days))
             columns[name] = np.where(np.isnan(own), spare, own)
         return self.from_rows(days, columns, tuple(dict.fromkeys(self.credits + other.credits)))
 
     def _span(self, name: str, first: int, count: int) -> NDArray[np.float32]:
         span = np.full(count, np.nan, np.float32)
         column = self.columns.get(name, span[:0])
-        low, high = max(first, self.start), min(first + count, self.start + len(column))
+        low = max(first, self.start)
+        high = min(first + count, self.start + len(column))
         if low < high:
             span[low - first : high - first] = column[low - self.start : high - self.start]
         return span

@@ -7,12 +7,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import date
 from importlib.resources import files
-from typing import Any
 
 import numpy as np
 from affine import Affine
 from rasterio.errors import RasterioError
-from rasterio.io import MemoryFile
+from rasterio.io import DatasetReader, MemoryFile
 
 from kgvsf.days import day_number
 from kgvsf.errors import ServiceError
@@ -27,17 +26,27 @@ from kgvsf.sources.vectors.area import Area
 
 CROPLAND_CROS = "https://pdi.scinet.usda.gov/image/rest/services/CDL_WM/ImageServer"
 CREDIT = "Labels from the USDA NASS Cropland Data Layer"
-FIRST_YEAR, LAST_PLANETARY_YEAR = 2017, 2021  # Level-2A imagery is scarce before the first
-ALBERS, PIXEL, MAX_SIDE = 5070, 30, 2000
+FIRST_YEAR = 2017  # Level-2A imagery is scarce before it
+LAST_PLANETARY_YEAR = 2021
+MAINLAND_LONGITUDES = (-125, -66.9)
+MAINLAND_LATITUDES = (24.4, 49.4)
+ALBERS = 5070  # the layer's EPSG code
+PIXEL = 30  # metres
+LATTICE_OFFSET = 15  # metres from a multiple of the pixel size to a pixel's edge
+MAX_SIDE = 2000  # pixels
 BLUR = 300  # pixels; the service sees a box on this lattice, never the area itself
 
 
 def may_cover(area: Area) -> bool:
+    """Whether the area's centre lies in the box around the contiguous United States."""
     lon, lat = area.centre()
-    return -125 <= lon <= -66.9 and 24.4 <= lat <= 49.4
+    west, east = MAINLAND_LONGITUDES
+    south, north = MAINLAND_LATITUDES
+    return west <= lon <= east and south <= lat <= north
 
 
 def class_names() -> dict[int, str]:
+    """The crop or cover that each of the layer's codes stands for."""
     names = json.loads(
         files("kgvsf.sources.ground").joinpath("cropland_classes.json").read_text("utf-8")
     )
@@ -47,16 +56,16 @@ def class_names() -> dict[int, str]:
 @contextmanager
 def cropland_layer(
     area: Area, year: int, latest: int, session: Session
-) -> Iterator[tuple[Any, int]]:
+) -> Iterator[tuple[DatasetReader, int]]:
     """The layer of the year nearest to `year`, up to `latest`, as an open raster; and its year."""
     west, south, east, north = area.outline(f"EPSG:{ALBERS}").bounds
-    width, height = (
-        min(MAX_SIDE, math.ceil(side / PIXEL) + 2) for side in (east - west, north - south)
-    )
+    width = min(MAX_SIDE, math.ceil((east - west) / PIXEL) + 2)
+    height = min(MAX_SIDE, math.ceil((north - south) / PIXEL) + 2)
     # The layer's own pixels, around the centre of an area that is too large.
-    left = ((west + east - width * PIXEL) / 2 - 15) // PIXEL * PIXEL + 15
-    top = ((south + north + height * PIXEL) / 2 - 15) // PIXEL * PIXEL + 15 + PIXEL
-    corner, wanted = Affine(PIXEL, 0, left, 0, -PIXEL, top), max(FIRST_YEAR, min(year, latest))
+    left = _edge_below((west + east - width * PIXEL) / 2)
+    top = _edge_below((south + north + height * PIXEL) / 2) + PIXEL
+    corner = Affine(PIXEL, 0, left, 0, -PIXEL, top)
+    wanted = max(FIRST_YEAR, min(year, latest))
     values = None
     if wanted > LAST_PLANETARY_YEAR:
         try:
@@ -82,6 +91,10 @@ def cropland_layer(
             yield raster, wanted
 
 
+def _edge_below(metres: float) -> float:
+    return (metres - LATTICE_OFFSET) // PIXEL * PIXEL + LATTICE_OFFSET
+
+
 def _from_cros(
     corner: Affine, shape: tuple[int, int], year: int, progress: Progress
 ) -> tuple[np.ndarray, int]:
@@ -99,18 +112,27 @@ def _from_cros(
         ]
         found = max(int(item["Year"]) for item in listed if int(item["Year"]) <= year)
         layers = [item["OBJECTID"] for item in listed if int(item["Year"]) == found]
-        row, column = int(-corner.f // PIXEL) % BLUR, int(corner.c // PIXEL) % BLUR
+        row = int(-corner.f // PIXEL) % BLUR
+        column = int(corner.c // PIXEL) % BLUR
         window = slice(row, row + shape[0]), slice(column, column + shape[1])
         height, width = (math.ceil(part.stop / BLUR) * BLUR for part in window)
         left, top = corner @ (-column, -row)
-        right, bottom = left + width * PIXEL, top - height * PIXEL
+        right = left + width * PIXEL
+        bottom = top - height * PIXEL
         export = {
-            "bbox": f"{left},{bottom},{right},{top}", "bboxSR": ALBERS, "imageSR": ALBERS,
-            "size": f"{width},{height}", "format": "tiff", "pixelType": "U8", "f": "image",
+            "bbox": f"{left},{bottom},{right},{top}",
+            "bboxSR": ALBERS,
+            "imageSR": ALBERS,
+            "size": f"{width},{height}",
+            "format": "tiff",
+            "pixelType": "U8",
+            "f": "image",
             "interpolation": "RSP_NearestNeighbor",
-            "mosaicRule": json.dumps({"mosaicMethod": "esriMosaicLockRaster", "lockRasterIds": layers}),
+            "mosaicRule": json.dumps(
+                {"mosaicMethod": "esriMosaicLockRaster", "lockRasterIds": layers}
+            ),
             "renderingRule": json.dumps({"rasterFunction": "None"}),  # classes, not colours
-        }  # fmt: skip
+        }
         content = web.request(f"{url}/exportImage", progress, params=export).content
         with MemoryFile(content) as file, file.open(driver="GTiff") as raster:
             if raster.count != 1:

@@ -78,6 +78,11 @@ def clock_seconds(text: str) -> int | None:
     return hour * HOUR + int(clock[2]) * 60 + int(clock[3] or 0)
 
 
+def full_year(two_digits: int) -> int:
+    """The year within fifty of the present one."""
+    return _CALENDAR.convertyear(two_digits)
+
+
 def is_compact_date(text: str) -> bool:
     """Whether it is a date written as YYYYMMDD."""
     date = _plain_date(text) if re.fullmatch(r"\d{8}", text) else None
@@ -151,7 +156,7 @@ def _in_order(text: str, order: str) -> dt.date | None:
     parts = dict(zip(order, re.findall(r"\d+", text), strict=True))
     year = int(parts["y"])
     if len(parts["y"]) <= len("YY"):
-        year = _CALENDAR.convertyear(year)
+        year = full_year(year)
     with suppress(ValueError):
         return dt.date(year, int(parts["m"]), int(parts["d"]))
     return None

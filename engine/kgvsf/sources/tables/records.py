@@ -24,20 +24,20 @@ def numbers_or_days(
         for row, cell in enumerate(cells)
         if not is_missing(cell) and cell not in NEGATIVE_FILL_VALUES
     ]
-    given = [cells[row] for row in filled]
-    places = Places(name, "feature", [ids[row] for row in filled])
     # A layer of whole numbers writes 0 where it has no date.
-    texts = [text for text in map(as_text, given) if text != "0"]
+    not_zero = [row for row in filled if as_text(cells[row]) != "0"]
+    texts = [as_text(cells[row]) for row in not_zero]
     is_compact = bool(texts) and all(map(is_compact_date, texts))
     is_date = is_compact or any(_THREE_PARTS.search(t) and not is_number(t) for t in texts)
 
+    rows = not_zero if is_date else filled
+    given = [cells[row] for row in rows]
+    places = Places(name, "feature", [ids[row] for row in rows])
     result = np.full(len(cells), np.nan)
     if is_date:
-        dated = [row for row in filled if as_text(cells[row]) != "0"]
-        places = Places(name, "feature", [ids[row] for row in dated])
-        result[dated] = read_times([cells[row] for row in dated], places).days
+        result[rows] = read_times(given, places).days
     else:
-        result[filled] = read_numbers(given, places, "the value").values
+        result[rows] = read_numbers(given, places, "the value").values
         result[np.isin(result, NEGATIVE_FILL_VALUES)] = np.nan
     if progress and np.isfinite(result).any():
         kind = (

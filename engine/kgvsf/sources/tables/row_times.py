@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from kgvsf.errors import InputError
-from kgvsf.sources.tables.dates import HOUR, Times, as_text, clock_seconds, read_times
+from kgvsf.sources.tables.dates import HOUR, Times, as_text, clock_seconds, full_year, read_times
 from kgvsf.sources.tables.table import Column, Table
 from kgvsf.sources.tables.titles import Title
 
@@ -69,7 +69,7 @@ def _with_century(text: str) -> str:
     """YYDDD as YYYYDDD."""
     if len(text) != len("YYDDD"):
         return text
-    return ("19" if text >= "40" else "20") + text
+    return f"{full_year(int(text[:2]))}{text[2:]}"
 
 
 def _seconds(table: Table, clock: Column) -> np.ndarray:

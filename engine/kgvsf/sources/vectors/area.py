@@ -20,10 +20,20 @@ from kgvsf.sources.vectors.projecting import projected
 WGS84 = pyproj.CRS("EPSG:4326")
 PIXEL_METRES = 10
 MAX_SIDE_KM = 250
+KM_A_DEGREE = 111.2
+PIECES_A_SIDE = 16  # so that a straight edge can bend in another CRS
+ROUNDING_DEGREES = 1e-6
+ROUNDING_PIXELS = 1e-4
+NEAR_ANTIMERIDIAN = 170  # degrees; a box from beyond this to beyond its negative crosses it
+UTM_NORTH = 32600  # plus the zone, an EPSG code
+UTM_SOUTH = 32700
+ZONE_DEGREES = 6
 
 
 @dataclass(frozen=True)
 class Area:
+    """A box, or the union of some polygons, in the CRS that it was given in."""
+
     geometry: shapely.Geometry
     crs: pyproj.CRS
     is_box: bool  # a box fills its whole raster; outside a polygon there is no data
@@ -31,6 +41,7 @@ class Area:
     _outlines: dict[str, shapely.Geometry] = field(default_factory=dict, compare=False)
 
     def outline(self, crs: Any) -> shapely.Geometry:
+        """Its geometry in another CRS, given in any way that pyproj takes."""
         if (name := str(crs)) not in self._outlines:
             self._outlines[name] = self._projected(crs)
             shapely.prepare(self._outlines[name])
@@ -40,7 +51,7 @@ class Area:
         if self.crs == crs:
             return self.geometry
         west, south, east, north = self.geometry.bounds
-        dense = shapely.segmentize(self.geometry, max(east - west, north - south) / 16)
+        dense = shapely.segmentize(self.geometry, max(east - west, north - south) / PIECES_A_SIDE)
         return projected(np.array([dense]), self.crs, crs)[0]
 
     def degrees(self) -> tuple[float, float, float, float]:
@@ -52,22 +63,24 @@ class Area:
                 "Give degrees, longitude first, or name the right CRS."
             )
         lon = (lon + 180) % 360 - 180
-        if np.ptp(lon % 360) < np.ptp(lon) - 1e-6:
+        if np.ptp(lon % 360) < np.ptp(lon) - ROUNDING_DEGREES:
             lon %= 360
         return lon.min(), lat.min(), lon.max(), lat.max()
 
     def centre(self) -> tuple[float, float]:
+        """Longitude from -180 to 180, and latitude."""
         west, south, east, north = self.degrees()
         return ((west + east) / 2 + 180) % 360 - 180, (south + north) / 2
 
     def zone(self) -> int:
         """The EPSG code of the UTM zone at its centre."""
         lon, lat = self.centre()
-        return (32600 if lat >= 0 else 32700) + int((lon + 180) // 6) + 1
+        return (UTM_NORTH if lat >= 0 else UTM_SOUTH) + int((lon + 180) // ZONE_DEGREES) + 1
 
     def check_size(self) -> None:
+        """Refuse an area that is too wide or too long for one job."""
         west, south, east, north = self.degrees()
-        side = 111.2 * max(
+        side = KM_A_DEGREE * max(
             north - south, (east - west) * math.cos(math.radians((south + north) / 2))
         )
         if side > MAX_SIDE_KM:
@@ -99,14 +112,13 @@ class Area:
         if not np.isfinite([x, y]).all():
             return slice(0, 0), slice(0, 0)
         columns, rows = ~lattice @ (x, y)
-        slack = 1e-4  # of a pixel, so that rounding does not add a row
-        down, across = (
-            slice(
-                first := math.floor(at.min() + slack), max(first + 1, math.ceil(at.max() - slack))
-            )
-            for at in (rows, columns)
-        )
-        return down, across
+        return _covering(rows), _covering(columns)
+
+
+def _covering(positions: NDArray[np.float64]) -> slice:
+    """The rows or columns, one at least, that these positions reach into."""
+    first = math.floor(positions.min() + ROUNDING_PIXELS)
+    return slice(first, max(first + 1, math.ceil(positions.max() - ROUNDING_PIXELS)))
 
 
 def pixels_in(area: Area | None, grid: GeoBox) -> NDArray[np.bool_]:
@@ -128,6 +140,7 @@ def pixels_in(area: Area | None, grid: GeoBox) -> NDArray[np.bool_]:
 
 
 def read_area(aoi: tuple[float, ...] | dict[str, Any] | Path, crs_name: str) -> Area:
+    """From west, south, east and north in the CRS `crs_name`; or from a layer's polygons."""
     if isinstance(aoi, tuple):
         area = _box(aoi, named_crs(crs_name))
     else:
@@ -143,7 +156,7 @@ def read_area(aoi: tuple[float, ...] | dict[str, Any] | Path, crs_name: str) -> 
 
 def _box(bounds: tuple[float, ...], crs: pyproj.CRS) -> Area:
     west, south, east, north = bounds
-    if crs.is_geographic and west > 170 and east < -170:
+    if crs.is_geographic and west > NEAR_ANTIMERIDIAN and east < -NEAR_ANTIMERIDIAN:
         east += 360
     if not (west < east and south < north and np.isfinite(bounds).all()):
         raise InputError(

@@ -43,7 +43,7 @@ def file_column(values: np.ndarray, dtype: str) -> Column:
     if values.dtype.kind != "f":
         return Column(values.tolist(), kind)
     convert = {"boolean": bool, "integer": int}.get(kind, float)
-    return Column((None if value != value else convert(value) for value in values.tolist()), kind)
+    return Column((None if np.isnan(value) else convert(value) for value in values.tolist()), kind)
 
 
 def _plain(value: Any) -> Any:

@@ -10,6 +10,7 @@ from kgvsf.sources.vectors.features import Features
 from kgvsf.sources.vectors.projecting import mended
 
 MAX_TESTED = 250_000  # pixel centres; a larger parcel is sampled on a coarser lattice
+EDGE_PIXELS = 1.0
 
 
 def in_pixel_units(features: Features, grid: GeoBox) -> np.ndarray:
@@ -35,7 +36,7 @@ def core_pixels(shape: shapely.Geometry, size: tuple[int, int]) -> tuple[np.ndar
             shape if "Point" in shape.geom_type else shape.point_on_surface()
         )
         return _on_grid(centres, size), True
-    for inset in (1.0, 0.0):
+    for inset in (EDGE_PIXELS, 0.0):
         part = shape.buffer(-inset).intersection(shapely.box(0, 0, size[1], size[0]))
         if part.area > 0:
             left, top, right, bottom = part.bounds

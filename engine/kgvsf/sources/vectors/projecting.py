@@ -22,6 +22,7 @@ def projected(shapes: np.ndarray, source: pyproj.CRS, target: Any) -> np.ndarray
 
 
 def mended(shapes: np.ndarray) -> np.ndarray:
+    """Valid shapes. One that has collapsed to a line or a point becomes empty."""
     return shapely.make_valid(shapes, method="structure", keep_collapsed=False)
 
 

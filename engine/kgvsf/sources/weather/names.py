@@ -20,12 +20,13 @@ class Meaning:
 
 
 # Regular expressions for a title's name, which has only letters and digits, in lower case.
-_ANY = r"(?:air|daily|day|hourly|outside|outdoor|out|ambient|at|of|hc|smp|1?[025]m|24h)*"
+_FILLERS = "air|daily|day|hourly|outside|outdoor|out|ambient|at|of|hc|smp|2m|10m|15m|24h"
+_ANY = f"(?:{_FILLERS})*"
 _MIN = "(?:min|minim(?:um|a|ale)|low|lowest|lo)"
 _MAX = "(?:max|maxim(?:um|a|ale)|high|highest|hi)"
 _MEAN = "(?:mean|avg|ave|average|med|media|moy|moyenne|mittel)"
-_TOTAL = f"(?:sum|tot|total|amount|{_ANY[3:-2]})*"
-_LEVEL = f"(?:{_MEAN}|{_ANY[3:-2]})*"
+_TOTAL = f"(?:sum|tot|total|amount|{_FILLERS})*"
+_LEVEL = f"(?:{_MEAN}|{_FILLERS})*"
 _HEAT = "(?:t|ta|tas|temp|tmp|temperatur[ea]?|lufttemperatur)"
 
 
@@ -68,6 +69,7 @@ _IMPLIED = {
     "totalprecipitationsum": Meaning("precip_mm", "m"),  # ERA5-Land from Earth Engine
     "surfacesolarradiationdownwardssum": Meaning("solar_mj_m2", "J/m2"),
 }
+KNMI = "stn"
 # Exports that write no units, each known by a column that only it has. Only these are read of them.
 _PRODUCERS = {
     "txk": {  # Deutscher Wetterdienst
@@ -78,7 +80,7 @@ _PRODUCERS = {
         "fm": Meaning("wind_speed_ms", "m/s"),
         "nm": Meaning("cloud_cover", "oktas"),
     },
-    "stn": {  # KNMI
+    KNMI: {
         "tn": Meaning("tmin_c", "0.1 C"),
         "tx": Meaning("tmax_c", "0.1 C"),
         "tg": Meaning("tmean_c", "0.1 C"),
@@ -102,8 +104,8 @@ _OURS = {squeezed(variable) for variable in VARIABLES}
 def producer_of(titles: Sequence[Title]) -> str | None:
     """The column by which the table is known as one producer's export."""
     names = {title.name for title in titles}
-    if "stn" in names and "yyyymmdd" not in names:
-        names.remove("stn")
+    if "yyyymmdd" not in names:
+        names.discard(KNMI)  # others have a station number too
     return next((name for name in _PRODUCERS if name in names), None)
 
 

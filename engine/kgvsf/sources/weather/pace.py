@@ -10,11 +10,13 @@ from kgvsf.sources import web
 
 CALLS_A_MINUTE = 600
 MINUTE = 61  # seconds, with one to spare
+VARIABLES_A_CALL = 10
+DAYS_A_CALL = 14
 
 
 def call_weight(variables: int, days: int) -> float:
-    """What a request counts as: one call is up to ten variables for up to two weeks."""
-    return max(1, variables / 10 * max(1, days / 14))
+    """How many calls the service counts a request as."""
+    return max(1, variables / VARIABLES_A_CALL * max(1, days / DAYS_A_CALL))
 
 
 class Pace:

@@ -19,7 +19,7 @@ from kgvsf.sources.tables.table import Column, Table
 from kgvsf.sources.tables.titles import Title
 from kgvsf.sources.weather.checks import checked, is_fill_value
 from kgvsf.sources.weather.daily import Columns, by_day, step_of
-from kgvsf.sources.weather.names import Meaning, meanings, producer_of
+from kgvsf.sources.weather.names import KNMI, Meaning, meanings, producer_of
 from kgvsf.sources.weather.units import (
     COVER,
     PRESSURE,
@@ -36,6 +36,8 @@ from kgvsf.wording import date_listing, listing
 WET_DAYS = 30
 MOST_INCHES = 5.0
 MOST_OKTAS = 9
+MOST_BARS = 1.1
+TYPICAL_QUANTILE = 0.9
 AGREEMENT = 0.3  # in our units, between two columns that give one variable in different ones
 
 _FAHRENHEIT = re.compile(r"fahrenheit|imperial|(°|deg\w* ?|\()f\b", re.IGNORECASE)
@@ -159,13 +161,13 @@ def _as_written(
     quantity = QUANTITIES[meaning.variable]
     producer = producer_of(table.titles)
     if quantity is RAIN:
-        traces = (*_TRACE, "-1") if producer == "stn" else _TRACE
+        traces = (*_TRACE, "-1") if producer == KNMI else _TRACE
         cells = [0.0 if as_text(cell).lower() in traces else cell for cell in column.cells]
         column = replace(column, cells=cells)
     values, written = table.numbers(column, is_small=quantity is not SUNSHINE)
     values[is_fill_value(meaning.variable, values)] = np.nan
     if quantity is PRESSURE:  # but here, 1,018 or 1.018 can only have a thousands mark
-        values = np.where((values >= 1) & (values < 1.1), 1000 * values, values)
+        values = np.where((values >= 1) & (values < MOST_BARS), 1000 * values, values)
     if producer or not written:
         written = meaning.unit
     unit = quantity.unit(written)
@@ -184,7 +186,7 @@ def _likely_unit(variable: str, values: NDArray[np.float64]) -> Unit:
     known = values[np.isfinite(values)]
     if quantity in (PRESSURE, COVER) and len(known):
         low, high = VARIABLES[variable]
-        typical = np.quantile(known, 0.9)
+        typical = np.quantile(known, TYPICAL_QUANTILE)
         for unit in quantity.units.values():
             could_be_oktas = unit.name == "%" and known.max() <= MOST_OKTAS
             if low <= typical * unit.factor <= high and not could_be_oktas:
