@@ -1,9 +1,13 @@
+from pathlib import Path
+
+import numpy as np
 import pytest
 import shapely
 
 from kgvsf import InputError, Progress
 from kgvsf.days import iso
 from kgvsf.sources.ground.probes import FarProbesError, read_probes
+from tests.support import landscape
 from tests.support.files import layer
 from tests.support.tables import Log, workbook
 
@@ -57,6 +61,9 @@ def table(header, *cells):
         table("date,probe,soil_moisture", "P1_5cm,0.25", "P1_30cm,0.4"),
         table("date,soil_moisture,soil_moisture_smap", "0.25,0.4"),
         table("date,soil_moisture", "\uff10\uff0e\uff12\uff15"),
+        table("date,North (%),South (%)", "20,30"),
+        table("date,soil_moisture,moisture depth (cm below surface)", "0.25,5", "0.4,50"),
+        table("Date,SMS.I-1:-2 (pct) (loam),SMS.I-1:-8 (pct) (loam)", "25,40"),
         table("date,5 cm,30 cm", "25,40"),
         table("date,VWC 5cm,VWC 20cm", "0,0.25"),
         table("date,soil_moisture,Longitude,Latitude", "0.25,3,50.5", "0.05,-3.7,40.4"),
@@ -149,3 +156,24 @@ def test_a_workbook_and_a_layer_have_names_and_depths_too(tmp_path):
         readings = read_probes(source, (3, 50.5), 1, Progress())
         assert (readings.labels(), readings.values.tolist()) == (["A at 5 cm"], [0.25])
         assert iso(readings.days[0]) == "2021-06-10"
+
+
+def test_the_report_names_each_probe_and_marks_a_silent_one(run, tmp_path):
+    days = np.arange(18_300, 18_800)
+    weather = landscape.climate(days)
+    rows = zip(map(iso, days), *(values.tolist() for values in weather.values()), strict=True)
+    workbook(tmp_path / "farm.xlsx", Old=[["date", "rain"]], Now=[["date", *weather], *rows])
+    lines = [f"{iso(day)},0.3,{0.2 if day < 18_780 else ''}" for day in days[-50:]]
+    (tmp_path / "probes.csv").write_text("\n".join(["date,North <1>,South", *lines]))
+    result = run(
+        "soil-moisture",
+        aoi=[3.0, 50.5, 3.004, 50.504],
+        imagery="none",
+        weather=f"{tmp_path / 'farm.xlsx'}|layername=Now",
+        probes=tmp_path / "probes.csv",
+        start=iso(18_790),
+        end=iso(18_799),
+    )
+    report = Path(result["report"]).read_text("utf-8")
+    assert f"<td>North &lt;1&gt;</td><td>{iso(18_799)}</td>" in report
+    assert f"<td>South</td><td>{iso(18_779)} (silent for 20 days)</td>" in report

@@ -158,6 +158,7 @@ def test_a_column_is_known_by_its_usual_names_and_units(tmp_path, title, cell, v
 
 EXPORTS = {
     "units row": "date,tmax,rain\n,°F,inch\n2021-02-01,50,0.5",
+    "commented units": "date,tmax,rain\n#units,degF,in\n# by hand\n2021-02-01,50,0.5",
     "two header rows": "Date,Temp,Temp,Rain\nYYYY-MM-DD,Max,Min,mm\n2021-02-01,10,2,12.7",
     "header block": "# tmax: degrees F\n# rain = rainfall in inches\ndate,tmax,rain\n2021-02-01,50,.5",
     "POWER": "-BEGIN HEADER-\nT2M_MAX  Temperature at 2 Meters Maximum (K)\n-END HEADER-\n"
@@ -204,6 +205,7 @@ def days_of(title, values):
         ("date,tmax (mm)\n2021-02-01,3", "unit 'mm'"),
         ("date,TMAX (F),PRCP\n2021-02-01,50,0.5", "'PRCP' has no unit"),
         ("All values in inches\ndate,rain\n2021-02-01,0.5", "'rain' has no unit"),
+        (",in\ndate,rain\n2021-02-01,0.5", "'rain' has no unit"),
         ("Units: °F\ndate,tmax\n2021-02-01,30", "'tmax' has no unit"),
         (days_of("PRCP", np.arange(60) / 50), "'PRCP' has no unit"),
         (days_of("TMIN", range(20, 55)), "another unit"),

@@ -22,20 +22,18 @@ _NUMBER = r"\d*[.,]?\d+"
 _RANGE = rf"(?P<top>{_NUMBER})(?:[ _]?(?:-|\u2013|to)[ _]?(?P<bottom>{_NUMBER}))?"
 _IN_CELL = re.compile(rf"-?{_RANGE} ?(?P<unit>{_UNIT})?")
 _IN_TITLE = re.compile(rf"{_RANGE}[ _]?(?P<unit>{_UNIT})(?![a-z\d^]|[-\u2212]\d)")
-_COLUMN = (
-    "(sensor|probe|soil|measurement|sampl(e|ing))?(depth|tiefe|profondeur|profundidad|diepte)"
-    f"(from|to|top|bottom|upper|lower)?({_UNIT})?"
-)
+_DEPTH = re.compile("depth|tiefe|profondeur|profundidad|diepte")
+_OTHER_DEPTH = re.compile(r"snow|table|root|rain|irrigation|\d")
 
 
 def is_depth_column(title: Title) -> bool:
     """Whether its cells are depths."""
-    return title.is_named(_COLUMN)
+    return bool(_DEPTH.search(title.name)) and not _OTHER_DEPTH.search(title.name)
 
 
 def depths_of_rows(table: Table) -> NDArray[np.float64]:
     """NaN where none is given. A range, in one column or two, counts as its middle."""
-    found = [_column(table, column) for column in table.named(_COLUMN)]
+    found = [_column(table, column) for column in table.columns if is_depth_column(column.title)]
     return np.mean(found, 0) if found else np.full(len(table.places), np.nan)
 
 
@@ -59,8 +57,8 @@ def depths_of_columns(titles: Sequence[Title]) -> list[float]:
 
 
 def _column(table: Table, column: Column) -> NDArray[np.float64]:
-    named = re.search(rf"(?<!fro)(?<!botto)({_UNIT})$", column.title.name)
-    unit = column.title.unit.lower() or (named[0] if named else "")
+    named = re.findall(rf"(?:[^a-z]|depth)({_UNIT})(?![a-z])", column.title.text.lower())
+    unit = named[-1] if named else column.title.unit
     matches = {}
     for cell in dict.fromkeys(column.cells):
         if is_missing(cell):

@@ -22,18 +22,20 @@ from kgvsf.sources.tables.row_times import is_dated, times_of
 from kgvsf.sources.tables.table import Column, Places, Table, as_cell
 from kgvsf.sources.tables.titles import Title, squeezed
 from kgvsf.sources.vectors.features import read_features
+from kgvsf.sources.weather.names import meanings
 from kgvsf.wording import listing
 
 VERY_DRY_PERCENT = 3
 FRACTION_SHARE = 0.95  # of a column's values lie under 1, if it is in m3/m3
 MOST_PROBES = 500
+WETTEST_MINERAL_PERCENT = 65
 
 _MOISTURE = re.compile(
     r"moist|watercontent|soilwater|vs?wc|swc|theta|bodenfeuchte|humedad(del)?suelo|humiditedusol"
 )
 _MOISTURE_WORDS = {"sm", "sms", "vw", "wc"}
 _OUR_NAME = r"soilmoisture(\d|[a-z]$|to|cm|mm|in)*"  # beside it, soil_moisture_smap is no probe
-_SENSOR = r"(probe|sensor|port|sonde|node)\w{1,3}"
+_SENSOR = r"(probe|sensor|port|sonde|node)\w{1,3}|value|reading"
 # Words of columns that tell about the moisture, and are not it.
 _ABOUT_IT = {
     *("flag", "flags", "qc", "quality", "status", "id", "unit", "units", "type", "count"),
@@ -184,6 +186,8 @@ def _sensors(table: Table) -> list[Column]:
     if any(column.title.name == "soilmoisture" for column in found):
         found = [column for column in found if column.title.is_named(_OUR_NAME)]
     found = found or [column for column in free if _may_be_sensor(table, column)]
+    if not found and len(free) > 1 and all(_may_be_percent(table, column) for column in free):
+        found = free
     if not found:
         raise InputError(
             f"{table.name} has no column soil_moisture among {listing(table.unused(), 10)}. Name "
@@ -201,9 +205,7 @@ def _sensors(table: Table) -> list[Column]:
 def _may_be_sensor(table: Table, column: Column) -> bool:
     """For a table that titles its columns `5 cm`, `Probe 1` or `North`."""
     title = column.title
-    if _ABOUT_IT & set(title.words):
-        return False
-    if not all(is_missing(cell) or is_number(cell) for cell in set(column.cells)):
+    if not _may_be_readings(column):
         return False
     is_only_depth = title.is_named(r"(\d|to)+[a-z]{1,6}") and np.isfinite(depths.depth_in(title))
     if is_only_depth or title.is_named(_SENSOR):
@@ -214,10 +216,24 @@ def _may_be_sensor(table: Table, column: Column) -> bool:
     return is_fraction and bool(_VOLUMETRIC.fullmatch(squeezed(unit)))
 
 
+def _may_be_percent(table: Table, column: Column) -> bool:
+    if not _may_be_readings(column) or any(meanings([column.title])):
+        return False
+    values = table.numbers(column, is_small=True).values
+    return not ((values < 0) | (values > WETTEST_MINERAL_PERCENT)).any()
+
+
+def _may_be_readings(column: Column) -> bool:
+    are_numbers = all(is_missing(cell) or is_number(cell) for cell in set(column.cells))
+    return are_numbers and not _ABOUT_IT & set(column.title.words)
+
+
 def _is_volumetric(table: Table, column: Column) -> bool:
     if _OTHER_UNITS & set(re.findall("[a-z]+", column.title.text.lower())):
         return False
-    if column.title.words[-1] == "mm" and np.isnan(depths.depth_in(column.title)):
+    if "(pct)" in column.title.text:  # SCAN adds the soil's texture in brackets
+        return True
+    if column.title.name.endswith("mm") and np.isnan(depths.depth_in(column.title)):
         return False
     return bool(_VOLUMETRIC.fullmatch(squeezed(table.numbers(column, is_small=True).unit)))
 

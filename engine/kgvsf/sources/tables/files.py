@@ -167,8 +167,11 @@ def _tables(
         first_title = first_title or first_cell
         if first_cell == first_title:
             blocks.append([(number, cells)])
-        elif first_cell and not _is_comment(cells):
-            blocks[-1].append((number, cells))
+        elif first_cell:
+            _, header = blocks[-1][0]
+            may_be_units = len(blocks[-1]) == 1 and len(cells) == len(header)
+            if may_be_units or not _is_comment(cells):
+                blocks[-1].append((number, cells))
 
     alike: dict[tuple[Title, ...], list[Row]] = {}
     for (_, header), *body in blocks:
@@ -176,6 +179,8 @@ def _tables(
         for _ in range(MOST_UNIT_ROWS):
             if _starts_with_units(body):
                 titles = _with_units(titles, body.pop(0)[1])
+        if body and _is_comment(body[0][1]):
+            del body[0]
         if is_header(titles):
             alike.setdefault(tuple(_described(title, above) for title in titles), []).extend(body)
     return [_table(name, kind, titles, body, above) for titles, body in alike.items()]
@@ -204,8 +209,9 @@ def _starts_with_units(body: list[Row]) -> bool:
 def _with_units(titles: list[Title], units: list[Cell]) -> list[Title]:
     result = list(titles)
     for index, (title, unit) in enumerate(zip(titles, units, strict=False)):
-        if not is_missing(unit) or unit == "m":
-            result[index] = Title(f"{title.text} ({as_text(unit).strip('()[]')})")
+        text = as_text(unit).strip("#()[] ")
+        if not is_missing(text) or text == "m":
+            result[index] = Title(f"{title.text} ({text})")
     return result
 
 

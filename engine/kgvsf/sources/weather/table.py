@@ -41,6 +41,7 @@ TYPICAL_QUANTILE = 0.9
 AGREEMENT = 0.3  # in our units, between two columns that give one variable in different ones
 
 _FAHRENHEIT = re.compile(r"fahrenheit|imperial|(°|deg\w* ?|\()f\b", re.IGNORECASE)
+_INCHES = re.compile(r"\binch|[,;\t(=]in\b(?! \w)", re.IGNORECASE)
 _TRACE = ("t", "tr", "trace")
 _STATE_IT = ", or write each column's unit in its title, as in 'tmax (F)' and 'rain (in)'"
 
@@ -203,7 +204,7 @@ def _refuse_doubtful(
         units = ("F", "C")
     elif QUANTITIES[variable] is RAIN and (
         _FAHRENHEIT.search(said)
-        or "inch" in table.heading.lower()
+        or _INCHES.search(table.heading)
         or any("°F" in other.meaning for other in table.columns)
         or _is_faint(values)
     ):
