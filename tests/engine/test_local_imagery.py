@@ -84,7 +84,7 @@ def test_local_and_downloaded_copies_give_the_same_map(services, run, tmp_path, 
 
 @pytest.mark.parametrize(
     ("left_out", "message"),
-    [("bands", "which bands"), ("date_format", "the date of"), ("offset", "carries the offset")],
+    [("bands", "which bands"), ("date_format", "the date of")],
 )
 def test_what_is_ambiguous_is_asked_for(run, tmp_path, left_out, message):
     stated = undescribed(tmp_path) | {left_out: None}

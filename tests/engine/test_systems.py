@@ -6,6 +6,7 @@ import tempfile
 import tomllib
 from importlib.metadata import requires
 from pathlib import Path
+from types import SimpleNamespace
 
 import netCDF4
 import numpy as np
@@ -41,7 +42,7 @@ def accented(request, tmp_path, monkeypatch):
             raise PermissionError(13, "Permission denied")
         return real(path, *arguments, **options)
 
-    monkeypatch.setattr(netCDF4, "Dataset", as_on_windows)
+    monkeypatch.setattr(netcdf, "netCDF4", SimpleNamespace(Dataset=as_on_windows))
     monkeypatch.setattr(netcdf, "NEEDS_ASCII", True)
     if request.param == "short names":
         short = tmp_path / "JOS~1"

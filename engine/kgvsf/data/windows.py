@@ -5,10 +5,11 @@ CHIP = 512  # side of the fixed squares in which rasters are made
 
 
 def moved(window: Window, down: int, right: int) -> Window:
+    """`window`, shifted by so many pixels."""
     rows, columns = window
-    return slice(rows.start + down, rows.stop + down), slice(
-        columns.start + right, columns.stop + right
-    )
+    moved_rows = slice(rows.start + down, rows.stop + down)
+    moved_columns = slice(columns.start + right, columns.stop + right)
+    return moved_rows, moved_columns
 
 
 def within(window: Window, outer: Window) -> Window:
@@ -25,6 +26,16 @@ def padded(window: Window, margin: int, outer: Window) -> Window:
     return rows, columns
 
 
+def middle(window: Window, side: int) -> Window:
+    """The square at its centre, as far as it reaches."""
+    starts = [part.start + max(0, part.stop - part.start - side) // 2 for part in window]
+    rows, columns = (
+        slice(start, min(part.stop, start + side))
+        for start, part in zip(starts, window, strict=True)
+    )
+    return rows, columns
+
+
 def tiles(window: Window, side: int) -> list[Window]:
     """`window` cut into squares, row by row; those at its far edges are smaller."""
     rows, columns = window
@@ -36,5 +47,6 @@ def tiles(window: Window, side: int) -> list[Window]:
 
 
 def window_shape(window: Window) -> tuple[int, int]:
+    """Its height and width."""
     rows, columns = window
     return rows.stop - rows.start, columns.stop - columns.start

@@ -5,31 +5,42 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import netCDF4
 import numpy as np
 from numpy.typing import NDArray
 from odc.geo.geobox import GeoBox
 
 from kgvsf.data.bands import Sky
 from kgvsf.data.cube import Acquisition
-from kgvsf.data.cube_format import CUBE_FORMAT, DIMENSIONS
+from kgvsf.data.cube_format import CUBE_FORMAT, DIMENSIONS, SKY_LAYER
 from kgvsf.data.weather import Weather
 from kgvsf.data.windows import Window
 from kgvsf.errors import KgvsfError
 from kgvsf.netcdf import open_netcdf
 from kgvsf.timing import timed
 
-CHUNK = 256
+CHUNK = 256  # pixels a side
+CHUNK_CACHE_BYTES = 1 << 20
+UNKNOWN_CLOUD = 255
+_FILLS = {"cloud": UNKNOWN_CLOUD, SKY_LAYER: int(Sky.NO_DATA)}
+_LONG_NAMES = {
+    "SCL": "Level-2A scene classification",
+    "cloud": "0 clear, 1 cloud or shadow, 255 unknown",
+    SKY_LAYER: "0 clear, 1 snow, 2 no mask, 3 cloud or shadow, 4 no data",
+}
 
 
 class CubeWriter:
-    def __init__(self, file: Any) -> None:
+    """Fills the layers of an open cube file, each of which is made when first written."""
+
+    def __init__(self, file: netCDF4.Dataset) -> None:
         self._file = file
 
     @timed("writing")
-    def write(self, layer: str, date: int, window: Window, values: NDArray[Any]) -> None:
+    def write(self, layer: str, time_index: int, window: Window, values: NDArray[Any]) -> None:
+        """`values` are (y, x): counts for a band, or scene classes for `SCL`."""
         if layer not in self._file.variables:
             chunks = [1, *(min(CHUNK, len(self._file[axis])) for axis in "yx")]
-            fill = 255 if layer == "cloud" else 0
             variable = self._file.createVariable(
                 layer,
                 values.dtype,
@@ -37,19 +48,20 @@ class CubeWriter:
                 "zlib",
                 complevel=1,
                 chunksizes=chunks,
-                fill_value=fill,
+                fill_value=_FILLS.get(layer, 0),
             )
             variable.grid_mapping = "spatial_ref"
-            variable.long_name = {
-                "SCL": "Level-2A scene classification",
-                "cloud": "0 clear, 1 cloud or shadow, 255 unknown",
-            }.get(layer, "reflectance x 10000, offset removed, 0 no data")
-            variable.set_var_chunk_cache(size=1 << 20)
-        self._file[layer][(date, *window)] = values
+            variable.long_name = _LONG_NAMES.get(
+                layer, "reflectance x 10000, offset removed, 0 no data"
+            )
+            variable.set_var_chunk_cache(size=CHUNK_CACHE_BYTES)
+        self._file[layer][(time_index, *window)] = values
 
-    def write_sky(self, date: int, window: Window, sky: NDArray[np.uint8]) -> None:
-        cloud = np.select([sky <= Sky.SNOW, sky == Sky.CLOUD], [0, 1], 255)
-        self.write("cloud", date, window, cloud.astype(np.uint8))
+    def write_sky(self, time_index: int, window: Window, sky: NDArray[np.uint8]) -> None:
+        """The mask, from `Sky` states of (y, x)."""
+        cloud = np.select([sky <= Sky.SNOW, sky == Sky.CLOUD], [0, 1], UNKNOWN_CLOUD)
+        self.write("cloud", time_index, window, cloud.astype(np.uint8))
+        self.write(SKY_LAYER, time_index, window, sky)
 
 
 @contextmanager
@@ -72,6 +84,7 @@ def cube_file(
     weather: Weather,
     credits: Sequence[str],
 ) -> Iterator[CubeWriter]:
+    """A new cube with its coordinates and weather, whose layers are still to be written."""
     with _explained(), open_netcdf(path, "w") as file:
         file.setncatts(
             {

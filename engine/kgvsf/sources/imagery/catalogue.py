@@ -2,7 +2,9 @@
 
 import re
 import threading
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from math import ceil, floor
 from typing import Any
@@ -15,7 +17,12 @@ from kgvsf.sources.imagery.scenes import Scene, is_sentinel2_l2a, parse_item
 from kgvsf.sources.session import Session
 from kgvsf.sources.vectors.area import Area
 
-PAGE_SIZE, MAX_PAGES = 100, 1000
+PAGE_SIZE = 100
+SMALLEST_PAGE = 10
+MAX_PAGES = 1000
+FAR_LONGITUDE = 90  # degrees, within which daytime always has UTC's date
+BOXES_A_DEGREE = 20
+TOKEN_MARGIN = timedelta(minutes=5)  # before its expiry, from which a token is not used
 _SIGNING_CATALOGUE = "/api/stac/v1"  # Planetary Computer's path
 # Tokens and their expiry, by the address that gives them. They are rationed, so jobs share them.
 _tokens: dict[str, tuple[str, datetime]] = {}
@@ -23,6 +30,8 @@ _token_lock = threading.Lock()
 
 
 class Catalogue:
+    """Some collections of a STAC API; all of them if `collections` is empty."""
+
     def __init__(self, url: str, collections: Sequence[str], session: Session) -> None:
         self.url = url.rstrip("/")
         self.collections = collections
@@ -37,22 +46,37 @@ class Catalogue:
             yield from self._items([-180, south, east - 360, north], period)
 
     def search(self, area: Area, period: Period) -> list[Scene]:
+        """The Level-2A scenes of those local solar days."""
         key = self.url, *self.collections, *_coarse_box(area), period
         if key not in self._answers:
             self._answers[key] = self._search(area, period)
         return self._answers[key]
 
     def _search(self, area: Area, period: Period) -> list[Scene]:
+        first, last = period
+        longitude = (area.centre()[0] + 180) % 360 - 180
+        # Catalogues count in UTC, in which a morning near the date line is on another day.
+        in_utc = period
+        if abs(longitude) > FAR_LONGITUDE:
+            in_utc = (first - 1, last) if longitude > 0 else (first, last + 1)
         scenes = {}
-        for item in self.items(area, period):
+        others = Counter[str]()
+        for item in self.items(area, in_utc):
             try:
                 if is_sentinel2_l2a(item):
-                    scenes[item.get("collection"), item["id"]] = parse_item(item, self.url)
+                    scene = replace(parse_item(item, self.url), longitude=longitude)
+                    scenes[item.get("collection"), item["id"]] = scene
+                else:
+                    others[str(item.get("collection"))] += 1
             except (KeyError, TypeError, ValueError, AttributeError):
                 self._progress.warn(
                     f"Skipped an item of {web.host_of(self.url)} that is malformed."
                 )
-        return list(scenes.values())
+        for collection, count in others.items():
+            self._progress.warn(
+                f"Skipped {count} items of {collection}: they are not Sentinel-2 Level-2A."
+            )
+        return [scene for scene in scenes.values() if first <= scene.day <= last]
 
     def sign(self, href: str, refused: str | None) -> str:
         """Tokens last 45 minutes, so links are signed when read, and anew if `refused`."""
@@ -63,7 +87,7 @@ class Catalogue:
             return href
         container = f"{host.split('.')[0]}/{link.path.split('/')[1]}"
         url = f"{self.url.removesuffix(_SIGNING_CATALOGUE)}/api/sas/v1/token/{container}"
-        soon = datetime.now(UTC) + timedelta(minutes=5)
+        soon = datetime.now(UTC) + TOKEN_MARGIN
         with web.holding(_token_lock, self._progress):
             held = _tokens.get(url)
             if not held or held[1] < soon or refused == f"{href}?{held[0]}":
@@ -93,7 +117,7 @@ class Catalogue:
 
         def halve_page() -> None:  # large answers fail, or take too long
             if body:
-                body["limit"] = max(10, body.get("limit", PAGE_SIZE) // 2)
+                body["limit"] = max(SMALLEST_PAGE, body.get("limit", PAGE_SIZE) // 2)
 
         for _ in range(MAX_PAGES):
             page = web.request_json(url, self._progress, body=body, on_failure=halve_page)
@@ -116,7 +140,8 @@ class Catalogue:
 def _coarse_box(area: Area) -> list[float]:
     """Rounded outward, so that neighbours share a search and no service learns the exact place."""
     cuts = floor, floor, ceil, ceil
-    return [cut(20 * edge) / 20 for cut, edge in zip(cuts, area.degrees(), strict=True)]
+    edges = zip(cuts, area.degrees(), strict=True)
+    return [cut(BOXES_A_DEGREE * edge) / BOXES_A_DEGREE for cut, edge in edges]
 
 
 def catalogues_at(url: str, session: Session) -> list[Catalogue]:

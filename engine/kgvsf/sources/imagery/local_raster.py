@@ -1,23 +1,27 @@
-"""One band of a file on disk, read as Sentinel-2 counts or scene classes."""
+"""One band of a file on disk."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-import pyproj
 import rasterio
 from numpy.typing import NDArray
+from rasterio.crs import CRS
 from rasterio.errors import RasterioError
 
 from kgvsf.data.windows import Window
 from kgvsf.errors import InputError
 from kgvsf.sources.imagery.raster import Layout, Raster, plain_layout
 
+UTM_NORTH, UTM_SOUTH = 32600, 32700  # EPSG's codes, less the zone
+_UTM_TERMS = {"proj", "zone", "south", "ellps", "units", "no_defs"}
+
 
 @contextmanager
-def opened(address: str) -> Iterator[Any]:
+def opened(address: str) -> Iterator[rasterio.DatasetReader]:
+    """The file, if it is a north-up GeoTIFF or JPEG 2000 image."""
     driver = "JP2OpenJPEG" if address.lower().endswith(".jp2") else "GTiff"
     try:
         with rasterio.open(address, driver=driver) as raster:
@@ -32,37 +36,34 @@ def opened(address: str) -> Iterator[Any]:
         ) from error
 
 
+def local_layout(raster: rasterio.DatasetReader) -> Layout:
+    """HLS S30 leaves the datum of its UTM zone unnamed, so that zone is given its EPSG code."""
+    terms = raster.crs.to_dict()
+    if terms.get("proj") == "utm" and terms.get("ellps") == "WGS84" and terms.keys() <= _UTM_TERMS:
+        code = (UTM_SOUTH if terms.get("south") else UTM_NORTH) + terms["zone"]
+        return replace(plain_layout(raster), crs=CRS.from_epsg(code).to_wkt())
+    return plain_layout(raster)
+
+
 class LocalRaster(Raster):
-    def __init__(
-        self, address: str, index: int = 1, factor: float = 1, *, is_fmask: bool = False
-    ) -> None:
-        self.address, self.index, self._factor, self._is_fmask = address, index, factor, is_fmask
+    """`index` counts a file's bands from 1."""
+
+    def __init__(self, address: str, index: int = 1, layout: Layout | None = None) -> None:
+        self.address = address
+        self.index = index
+        self._layout = layout
 
     @cached_property
     def layout(self) -> Layout:
+        if self._layout:
+            return self._layout
         with opened(self.address) as raster:
-            return plain_layout(raster, "uint16")
-
-    @property
-    def epsg(self) -> int | None:
-        return pyproj.CRS(self.layout.crs).to_epsg()
+            return local_layout(raster)
 
     def read(self, window: Window) -> NDArray[Any]:
-        return self._read(window=rasterio.windows.Window.from_slices(*window))
-
-    def has_dark_pixels(self) -> bool:
-        values = self._read(out_shape=tuple(min(256, side) for side in self.layout.shape))
-        return bool(((values > 0) & (values < 900)).sum() > 0.02 * (values > 0).sum())
-
-    def _read(self, **part: Any) -> NDArray[np.uint16]:
         with opened(self.address) as raster:
-            stored = raster.read(self.index, masked=True, **part)
-        if self._is_fmask:  # HLS: bit 1 cloud, 2 beside cloud, 3 shadow, 4 snow
-            bits = stored.filled(255)
-            return np.select(
-                [bits == 255, bits & 0b1110 > 0, bits & 0b10000 > 0], [0, 9, 11], 7
-            ).astype(np.uint16)
-        values = np.nan_to_num(stored.filled(0))
-        return np.where(
-            values == 0, 0, np.rint(values * float(self._factor)).clip(1, 65_535)
-        ).astype(np.uint16)
+            part = rasterio.windows.Window.from_slices(*window)
+            stored = raster.read(self.index, window=part, masked=True)
+            if stored.mask.any() and raster.nodata is None:  # hidden by an alpha or mask band
+                return stored.filled(0)
+            return stored.data

@@ -1,311 +1,317 @@
-"""Scenes on the user's disk: SAFE products, HLS, and dated GeoTIFFs by band or stacked."""
+"""Image files on the user's disk as scenes, by the table in `layouts`."""
 
 import re
-import zipfile
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from datetime import UTC, date, datetime
+from datetime import datetime
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+import pyproj
+import rasterio
+from odc.geo.geobox import GeoBox
 
-from kgvsf.data.bands import REFLECTANCE_SCALE
+from kgvsf.data.cube import Acquisition, centre_of
+from kgvsf.data.sensors import ESA_OFFSET
+from kgvsf.days import day_number
 from kgvsf.errors import InputError, NoImageryError
-from kgvsf.sources.imagery.local_raster import LocalRaster, opened
-from kgvsf.sources.imagery.scenes import ASSET_NAMES, Scene
+from kgvsf.sources.imagery import layouts
+from kgvsf.sources.imagery.encoding import COUNT, Encoding
+from kgvsf.sources.imagery.layouts import PLAIN, Producer
+from kgvsf.sources.imagery.local_files import ImageFile, image_files
+from kgvsf.sources.imagery.local_raster import LocalRaster, local_layout, opened
+from kgvsf.sources.imagery.scenes import FIRST_BASELINE_WITH_OFFSET, Scene, first_group
 from kgvsf.sources.imagery.settings import ImagerySettings
+from kgvsf.wording import listing
 
-MAX_FILES = 100_000
-OFFSET_INTRODUCED = datetime(2022, 1, 25, tzinfo=UTC)
-_LANDSAT = {"B02": "B02", "B03": "B03", "B04": "B04", "B05": "B8A", "B06": "B11", "B07": "B12"}
-_BAND_IN_NAME = (
-    r"(?<![a-z0-9])(b\d\d?|b8a|scl|fmask|blue|green|red|nir08|nir|swir16|swir22)(?![a-z0-9])"
-)
-_LEVEL_1C = (
-    "{} is Level-1C: it shows the top of the atmosphere and has no scene classification, "
-    "while the models know surface reflectance. Download the Level-2A product."
-)
+# Bands of one scene that were clipped one by one end within so much of each other.
+SAME_EDGE_METRES, SAME_EDGE_PIXELS = 100, 2
+METRES_A_DEGREE = 111_000
 
 
 @dataclass
 class LocalScenes:
+    """What a folder holds. `rasters` go by the addresses in the scenes' `assets`."""
+
     scenes: list[Scene] = field(default_factory=list)
     rasters: dict[str, LocalRaster] = field(default_factory=dict)
-    excluded: set[date] = field(default_factory=set)  # the dates whose files were passed over
+    producers: set[Producer] = field(default_factory=set)
+    excluded: set[int] = field(default_factory=set)  # the days of files that could not be read
+    unused: list[str] = field(default_factory=list)  # names of files and of layers
 
-    def add(
-        self, name: str, time: datetime, layers: dict[str, LocalRaster], offset: int | None
-    ) -> None:
-        keys = {layer: f"{raster.address} {raster.index}" for layer, raster in layers.items()}
-        self.rasters |= {keys[layer]: raster for layer, raster in layers.items()}
-        platform, orbit, baseline = (
-            re.search(p, name) for p in (r"\b(S2[A-Z])_|HLS\.(L30)", r"_R(\d{3})_", r"_N(\d{4})_")
-        )
-        self.scenes.append(
-            Scene(
-                name, "", time, platform and (platform[1] or platform[2]),
-                int(orbit[1]) if orbit else None, tile=None,
-                epsg=next(iter(layers.values())).epsg, bounds=None,
-                baseline=int(baseline[1]) / 100 if baseline else None,
-                generated=name, offset=offset, assets=keys,
-            )
-        )  # fmt: skip
+
+@dataclass(frozen=True)
+class _Layer:
+    """One band of one file, under the name that the file gives it."""
+
+    name: str
+    file: ImageFile
+    raster: LocalRaster
+    packing: Encoding = field(default_factory=Encoding)  # what the file itself declares
+
+    @property
+    def merit(self) -> tuple[bool, float, bool]:
+        """The higher, the better a copy of its layer."""
+        second_choice = self.file.producer.second_choice
+        is_first_choice = not (second_choice and re.search(second_choice, self.file.path.name))
+        if self.file.product:  # its name gives the resolution, so it need not be opened
+            pixel = float(first_group(r"_(\d\d)m\.", self.file.path.name) or 0)
+        else:
+            pixel = abs(self.raster.layout.transform.a)
+        return is_first_choice, -pixel, not self.file.is_archived
+
+
+@dataclass
+class _Group:
+    """The layers of one scene."""
+
+    time: datetime
+    layers: list[_Layer]
+
+    def takes(self, layer: _Layer) -> bool:
+        """Whether a layer of the same time is of the same product, tile and footprint."""
+        own, other = self.layers[0].file, layer.file
+        if own.product or other.product:
+            return own.product == other.product
+        if own.producer.sensor != other.producer.sensor:
+            return False
+        for marks in zip(_marks(own), _marks(other), strict=True):
+            if len(set(marks) - {None}) > 1:
+                return False
+        first, second = (_grid(one.raster) for one in (self.layers[0], layer))
+        unit = METRES_A_DEGREE if first.crs and first.crs.geographic else 1
+        pixel = max(abs(first.affine.a), abs(second.affine.a))
+        gaps = abs(np.subtract(first.boundingbox.bbox, second.boundingbox.bbox))
+        tolerance = max(SAME_EDGE_METRES / unit, SAME_EDGE_PIXELS * pixel)
+        return first.crs == second.crs and bool(gaps.max() <= tolerance)
 
 
 def find_scenes(paths: Sequence[Path], settings: ImagerySettings) -> LocalScenes:
-    found, images = LocalScenes(), []
-    for count, path in enumerate(file for given in paths for file in _files(given)):
-        if count > MAX_FILES:
-            raise InputError(
-                f"There are over {MAX_FILES} files under {paths[0]}. Give the folder of the "
-                "scenes itself."
-            )
-        if day := _excluded_date(path, settings):
+    """Reads names and headers only. A file of an excluded date may be damaged or of any kind."""
+    found = LocalScenes()
+    excluded = {day_number(date) for date in settings.exclude or ()}
+    by_time: dict[datetime, list[_Group]] = defaultdict(list)
+    for file in image_files(paths, found.unused):
+        if _is_the_output(file, settings):
+            continue
+        try:
+            layers = _layers_of(file, settings.bands)
+        except InputError:
+            if not (days := _possible_days(file, settings) & excluded):
+                raise
+            found.excluded |= days
+            continue
+        if layers == []:
+            found.unused.append(file.path.name)
+        for layer in layers or ():
+            time = file.time(settings.date_format)
+            if group := next((group for group in by_time[time] if group.takes(layer)), None):
+                group.layers.append(layer)
+            else:
+                by_time[time].append(_Group(time, [layer]))
+
+    groups = [group for groups in by_time.values() for group in groups]
+    longitude = centre_of(_grid(groups[0].layers[0].raster))[0] if groups else 0
+    for group in groups:
+        if (day := Acquisition(group.time, longitude=longitude).day) in excluded:
             found.excluded.add(day)
-        elif path.suffix.lower() in (".safe", ".zip"):
-            _add_safe(path, found)
-        elif not _is_own_output(path, settings):
-            images.append(path)
-    _add_images(images, settings, found)
+        else:
+            _add_scene(group, longitude, settings, found)
     if found.excluded and not found.scenes:
         raise NoImageryError(f"exclude names every date of {paths[0]}. Keep some of them.")
     if not found.scenes:
+        others = f" It has {listing(found.unused)}; give cubes as files." if found.unused else ""
         raise InputError(
-            f"{paths[0]} holds no SAFE product and no GeoTIFF of Sentinel-2 bands. Check the path."
+            f"{paths[0]} holds no SAFE product and no GeoTIFF of Sentinel-2 bands. Check the "
+            f"path.{others}"
         )
-    found.scenes = _with_offsets(found)
     return found
 
 
-def _files(path: Path) -> Iterator[Path]:
-    if path.is_dir() and path.suffix.lower() != ".safe":
-        for child in sorted(path.iterdir()):
-            yield from (
-                []
-                if child.name.startswith(".")
-                or (child.is_symlink() and path.resolve().is_relative_to(child.resolve()))
-                else _files(child)
+def _is_the_output(file: ImageFile, settings: ImagerySettings) -> bool:
+    """Raises unless it is an earlier result, which the job may replace."""
+    path = Path(file.path)
+    if not (settings.output.is_file() and path.is_file() and path.samefile(settings.output)):
+        return False
+    with opened(file.address) as raster:
+        if "KGVSF" not in raster.tags():
+            raise InputError(
+                f"{path} is an input of this job and would be overwritten. Rename the output."
             )
-    elif path.suffix.lower() in (".safe", ".zip", ".tif", ".tiff", ".jp2"):
-        yield path
+    return True
 
 
-def _excluded_date(path: Path, settings: ImagerySettings) -> date | None:
-    """Told from the name alone, so that a damaged file can be excluded."""
-    if not settings.exclude or (settings.output.exists() and path.samefile(settings.output)):
-        return None
-    is_product = path.suffix.lower() in (".safe", ".zip")
+def _possible_days(file: ImageFile, settings: ImagerySettings) -> set[int]:
+    """By its name alone, wherever on Earth it is."""
     try:
-        day = _time_of(
-            Path(path.name) if is_product else path, None if is_product else settings.date_format
-        ).date()
+        time = file.time(settings.date_format)
     except InputError:
-        return None
-    return day if day in settings.exclude else None
+        return set()
+    return {Acquisition(time, longitude=longitude).day for longitude in (-180, 0, 180)}
 
 
-def _is_own_output(path: Path, settings: ImagerySettings) -> bool:
-    """Results saved among the scenes must never pass for observations."""
-    with opened(str(path)) as raster:
-        own = "KGVSF" in raster.tags()
-    if not own and settings.output.exists() and path.samefile(settings.output):
-        raise InputError(
-            f"{path} is an input of this job and would be overwritten. Rename the output."
-        )
-    return own
-
-
-def _add_safe(path: Path, found: LocalScenes) -> None:
-    try:
-        root: Any = zipfile.Path(path) if path.is_file() else path
-        members = (
-            zipfile.ZipFile(path).namelist()
-            if path.is_file()
-            else [p.relative_to(path).as_posix() for p in path.rglob("*")]
-        )
-        about = next(
-            (name for name in members if re.search(r"(^|/)MTD_MSIL(2A|1C)\.xml$", name)), None
-        )
-        if about is None and path.is_file() and not path.name.startswith("S2"):
-            return  # some other archive
-        if about is None:
+def _layers_of(file: ImageFile, stated: str | None) -> list[_Layer] | None:
+    """None for the engine's own results, which must never pass for observations."""
+    if file.failure:
+        raise file.failure
+    producer = file.producer
+    name = layouts.layer_in(file.path.stem)
+    is_unused = bool(producer.unused and re.search(producer.unused, file.path.name))
+    if file.product:
+        producer.check(file.product.name)
+        return [_Layer(name, file, LocalRaster(file.address))] if name and not is_unused else []
+    if is_unused and producer is not PLAIN:
+        return []
+    with opened(file.address) as raster:
+        if "KGVSF" in raster.tags():
+            return None
+        if producer.pattern != layouts.ANY_LANDSAT:  # whose layers may yet tell which it is
+            producer.check(file.path.name)
+        names = [] if is_unused and not name else _names_of_bands(file, raster, stated)
+        if not (any(names) or is_unused) and (producer is PLAIN or raster.count > 1):
+            producer.check(file.path.name)
             raise InputError(
-                f"{path} lacks MTD_MSIL2A.xml, which gives its offset. Download it whole."
+                f"Cannot tell which bands {file.path.name} holds. For stacked files, set bands, "
+                "such as B02,B03,B04,B8A,SCL; give single bands names such as "
+                "2021-06-10_B04.tif; move other files away."
             )
-        text = (root / about).read_text("utf-8")
-    except (OSError, UnicodeError, zipfile.BadZipFile) as error:
-        raise InputError(
-            f"Cannot read {path}: {error}. Download it again, or remove it."
-        ) from error
-    if "MSIL1C" in about:
-        raise InputError(_LEVEL_1C.format(path.name))
-    layers = {}
-    for member in sorted(members, reverse=True):  # the finest resolution comes last
-        if (match := re.search(r"IMG_DATA/.*_(B\w\w|SCL)_\d\dm\.jp2$", member)) and match[
-            1
-        ] in ASSET_NAMES:
-            layers[match[1]] = LocalRaster(
-                f"/vsizip/{{{path.as_posix()}}}/{member}" if path.is_file() else str(path / member)
+        layout = local_layout(raster)
+        no_data = () if raster.nodata is None else (raster.nodata,)
+        return [
+            _Layer(
+                name,
+                file,
+                LocalRaster(file.address, at + 1, layout),
+                Encoding(gain=raster.scales[at], bias=raster.offsets[at], no_data=no_data),
             )
-    start, offset = (
-        re.search(p, text)
-        for p in (r"<PRODUCT_START_TIME>([^<]+)<", r"<BOA_ADD_OFFSET[^>]*>\s*(-?\d+)")
-    )
-    if not (start and layers):
-        raise InputError(f"{path} has no images, or no start time. Download it whole.")
-    found.add(
-        path.name.partition(".")[0],
-        datetime.fromisoformat(start[1]).replace(tzinfo=UTC),
-        layers,
-        -int(offset[1]) if offset else 0,
-    )
+            for at, name in enumerate(names)
+            if name
+        ]
 
 
-def _add_images(paths: Sequence[Path], settings: ImagerySettings, found: LocalScenes) -> None:
-    """Files of one time and one footprint make one scene."""
-    groups: dict[tuple[Any, ...], dict[str, LocalRaster]] = defaultdict(dict)
-    offsets, names = dict[Any, int | None](), dict[Any, str]()
-    for path in paths:
-        if re.search(r"L1C", f"{path.parent.name} {path.name}"):
-            raise InputError(_LEVEL_1C.format(path.name))
-        with opened(str(path)) as raster:
-            for index, layer in _layers_of(path, raster, settings.bands).items():
-                key = (
-                    _time_of(path, settings.date_format),
-                    raster.crs.to_string(),
-                    *np.round(np.divide(raster.bounds, 1e-3 if raster.crs.is_geographic else 100)),
-                )
-                factor, offset = (
-                    (1.0, None)
-                    if layer in ("SCL", "FMASK")
-                    else _scaling(path, raster, index, settings)
-                )
-                new = LocalRaster(str(path), index, factor, is_fmask=layer == "FMASK")
-                held = groups[key].setdefault(slot := layer.replace("FMASK", "SCL"), new)
-                if held is not new and held.layout.shape == new.layout.shape:
-                    raise InputError(
-                        f"{held.address} and {path} are both {layer} of one date. Remove one."
-                    )
-                groups[key][slot] = max(held, new, key=lambda option: option.layout.shape)
-                names.setdefault(key, path.stem)
-                if slot != "SCL":
-                    offsets[key] = offset
-    for key, layers in groups.items():
-        found.add(names[key], key[0], layers, offsets.get(key, 0))
-
-
-def _layers_of(path: Path, raster: Any, stated: str | None) -> dict[int, str]:
-    """Band numbers and their layers; bands that the models do not use are left out."""
-    described = [_layer_named(text or "") for text in raster.descriptions]
-    if raster.count > 1 and stated:
-        described = [_layer_named(name) for name in stated.split(",")]
-        if len(described) != raster.count:
+def _names_of_bands(
+    file: ImageFile, raster: rasterio.DatasetReader, stated: str | None
+) -> list[str | None]:
+    """One for each band of the file, as far as they can be told."""
+    named = layouts.layer_in(file.path.stem)
+    described = [layouts.plain_name(text or "") or None for text in raster.descriptions]
+    is_described = any(layouts.is_known(name) for name in described if name)
+    # The second band of a file that is named after one layer only says where it has data.
+    if named and (raster.count == 1 or (raster.count == 2 and file.producer.has_data_band)):
+        return [named]
+    if stated and raster.count > 1:
+        names = [layouts.plain_name(name) for name in stated.split(",")]
+        if len(names) != raster.count:
             raise InputError(
-                f"bands names {len(described)} bands, and {path.name} has {raster.count}. Name "
+                f"bands names {len(names)} bands, and {file.path.name} has {raster.count}. Name "
                 "them all, with - for any to skip."
             )
-    elif raster.count == 1 and (tokens := re.findall(_BAND_IN_NAME, path.stem.lower())):
-        layer = _layer_named(tokens[-1])
-        described = [
-            _LANDSAT.get(tokens[-1].upper(), layer * (layer == "FMASK"))
-            if "HLS.L30" in path.name
-            else layer
-        ]
-    elif not any(described) and not re.search(
-        r"^HLS\.|(?<![a-z])(tci|aot|wvp|visual|pvi)(?![a-z])", path.name, re.I
-    ):
+        return [name if name not in ("", "-") else None for name in names]
+    if is_described:
+        return described
+    return list(file.producer.stack) if len(file.producer.stack) == raster.count else []
+
+
+def _add_scene(
+    group: _Group, longitude: float, settings: ImagerySettings, found: LocalScenes
+) -> None:
+    by_name = _best_copies(group.layers)
+    files = [layer.file for layer in group.layers]
+    file = next((file for file in files if file.producer is not PLAIN), files[0])
+    producer = layouts.with_layers(file.producer, by_name)
+    producer.check(file.path.name)
+    if group.time.date() < producer.sensor.first_date:
         raise InputError(
-            f"Cannot tell which bands {path.name} holds. For stacked files, set bands, such as "
-            "B02,B03,B04,B8A,SCL; give single bands names such as 2021-06-10_B04.tif; move other "
-            "files away."
+            f"{file.path.name} is dated {group.time.date()}, before the first image of "
+            f"{producer.sensor.name}. Remove what other sensors took, or correct date_format."
         )
-    return {index: layer for index, layer in enumerate(described, 1) if layer}
-
-
-def _layer_named(text: str) -> str:
-    name = re.sub(r"^b(\d)$", r"b0\1", text.strip().lower())
-    return (
-        "FMASK"
-        if name == "fmask"
-        else next((layer for layer, names in ASSET_NAMES.items() if name in names), "")
-    )
-
-
-def _time_of(path: Path, spelling: str | None) -> datetime:
-    spellings = {
-        r"20\d{6}T\d{6}": "%Y%m%dT%H%M%S",
-        r"20\d{5}T\d{6}": "%Y%jT%H%M%S",
-        r"20\d\d-\d\d-\d\d": "%Y-%m-%d",
-        r"20\d\d_\d\d_\d\d": "%Y_%m_%d",
-        r"20\d{6}": "%Y%m%d",
+    names = layouts.layers_among(by_name, producer.sensor, producer.masks)
+    found.unused += [name.upper() for name in by_name if name not in names.values()]
+    if not names:
+        return
+    layers = {layer: by_name[name] for layer, name in names.items()}
+    addresses = {
+        key: f"{layer.raster.address} {layer.raster.index}" for key, layer in layers.items()
     }
-    if spelling:
-        digits = {"%Y": r"\d{4}", "%j": r"\d{3}", "%b": "[A-Za-z]{3}"}
-        spellings = {
-            re.sub(r"%\w", lambda code: digits.get(code[0], r"\d\d"), re.escape(spelling)): spelling
-        }
-    for name in (path.name, *(parent.name for parent in path.parents[:3])):
-        for pattern, form in spellings.items():
-            if texts := re.findall(rf"(?<!\d){pattern}(?!\d)", name):
-                # In ESA's names the time of sensing comes first, and that of processing after it.
-                if len(set(texts)) > 1 and "T" not in form:
-                    raise InputError(
-                        f"{name} holds several dates. Set date_format with the text around the "
-                        "right one, such as S2_%Y%m%d."
-                    )
-                try:
-                    return datetime.strptime(texts[0], form).replace(tzinfo=UTC)
-                except ValueError:
-                    break
-    raise InputError(
-        f"Cannot tell the date of {path.name}. Put YYYY-MM-DD in its name, or set "
-        "date_format, such as %d-%m-%Y."
+    found.rasters |= {addresses[key]: layer.raster for key, layer in layers.items()}
+    found.producers.add(producer)
+
+    product = _product_name(file)
+    name = product or file.path.stem
+    baseline = _baseline(name)
+    offset = producer.esa_offset
+    if file.product:
+        offset = file.product.offset
+    elif baseline:
+        offset = ESA_OFFSET if baseline >= FIRST_BASELINE_WITH_OFFSET else 0
+    platform, tile, _ = _marks(file)
+    orbit = first_group(r"_R(\d{3})_", name)
+    scene = Scene(
+        name=name,
+        catalogue="",
+        time=group.time,
+        platform=platform or producer.platform,
+        orbit=int(orbit) if orbit else None,
+        tile=tile,
+        epsg=pyproj.CRS(next(iter(layers.values())).raster.layout.crs).to_epsg(),
+        bounds=None,
+        baseline=baseline,
+        generated=name,
+        offset=offset,
+        assets=addresses,
+        encodings={key: _encoding(key, layer, producer, settings) for key, layer in layers.items()},
+        longitude=longitude,
     )
+    found.scenes.append(scene)
 
 
-def _scaling(
-    path: Path, raster: Any, index: int, settings: ImagerySettings
-) -> tuple[float, int | None]:
-    """The factor from stored values to counts, and the offset in counts if it is known."""
-    scale, shift = raster.scales[index - 1], raster.offsets[index - 1]
-    stated = settings.offset
-    if settings.scale:
-        return settings.scale * REFLECTANCE_SCALE, round(
-            (stated or 0) * settings.scale * REFLECTANCE_SCALE
-        )
-    if scale != 1 or path.name.startswith("HLS."):
-        declared = round(-shift * REFLECTANCE_SCALE) if shift > -1 else round(-shift)
-        # Some catalogues' files declare an offset that has been removed already: ask the pixels.
-        return (
-            scale * REFLECTANCE_SCALE if scale != 1 else 1
-        ), stated if stated is not None else None if declared else 0
-    kind = np.dtype(raster.dtypes[index - 1])
-    if kind.itemsize == 1:
+def _best_copies(layers: Sequence[_Layer]) -> dict[str, _Layer]:
+    best: dict[str, _Layer] = {}
+    for layer in sorted(layers, key=lambda layer: layer.merit, reverse=True):
+        held = best.setdefault(layer.name, layer)
+        if held is not layer and held.merit == layer.merit and layouts.is_known(layer.name):
+            raise InputError(
+                f"{held.file.path} and {layer.file.path} are both {layer.name.upper()} of one "
+                "date. Remove one."
+            )
+    return best
+
+
+def _encoding(key: str, layer: _Layer, producer: Producer, settings: ImagerySettings) -> Encoding:
+    packing = layer.packing
+    no_data = packing.no_data + producer.encoding.no_data
+    if packing.gain != 1 or packing.bias:
+        return replace(packing, scale=COUNT, no_data=no_data)
+    is_band = key in producer.sensor.assets and not layer.file.product
+    if is_band and np.dtype(layer.raster.layout.dtype).itemsize == 1 and not settings.scale:
         raise InputError(
-            f"{path.name} has 8-bit values, which suggests a picture. Give reflectance, or set "
-            "scale."
+            f"{layer.file.path.name} has 8-bit values, which suggests a picture. Give "
+            "reflectance, or set scale."
         )
-    if kind.kind == "f":
-        values = raster.read(index, out_shape=(64, 64), masked=True).compressed()
-        if not (np.nan_to_num(values) > 20).any():
-            return REFLECTANCE_SCALE, stated or 0
-    return 1.0, stated
+    return replace(producer.encoding, no_data=no_data)
 
 
-def _with_offsets(found: LocalScenes) -> list[Scene]:
-    """Where no metadata tells, pixels well under 1000 prove that there is no offset."""
-    proven: dict[bool, bool] = {}
-    doubtful = [scene for scene in found.scenes if scene.offset is None]
-    for scene in doubtful:
-        era = scene.time >= OFFSET_INTRODUCED
-        darkest = found.rasters[scene.assets[min(scene.assets)]]
-        proven[era] = proven.get(era) or darkest.has_dark_pixels()
-    if unproven := next((s for s in doubtful if not proven[s.time >= OFFSET_INTRODUCED]), None):
-        raise InputError(
-            f"Cannot tell whether {unproven.name} carries the offset of 1000 that ESA has added "
-            "since 2022. "
-            "Set offset to 1000 if the values are as ESA delivered them, or to 0."
-        )
-    return [replace(scene, offset=scene.offset or 0) for scene in found.scenes]
+def _product_name(file: ImageFile) -> str | None:
+    """That of the ESA product which the file is in, or was copied out of."""
+    if file.product:
+        return file.product.name
+    return next((name.partition(".")[0] for name in file.folders if "MSIL2A_" in name), None)
+
+
+def _marks(file: ImageFile) -> tuple[str | None, str | None, str | None]:
+    """Its platform, tile and product, where the names give them."""
+    product = _product_name(file)
+    text = f"{file.path.name} {product}"
+    tile = first_group(r"(?<![A-Z0-9])T?(\d\d[C-X][A-Z]{2})(?![A-Z0-9])", text)
+    return layouts.platform_named(text), tile, product
+
+
+def _baseline(name: str) -> float | None:
+    """Sen2Cor, when a user runs it, writes N9999 whatever it was given."""
+    digits = first_group(r"MSIL2A_.*_N(0\d{3})(?!\d)", name)
+    return int(digits) / 100 if digits else None
+
+
+def _grid(raster: LocalRaster) -> GeoBox:
+    return GeoBox(raster.layout.shape, raster.layout.transform, raster.layout.crs)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from affine import Affine
 from numpy.typing import NDArray
+from rasterio import DatasetReader
 
 from kgvsf.data.windows import Window, window_shape
 
@@ -15,6 +16,8 @@ GDAL_BLOCK = 512
 
 @dataclass(frozen=True)
 class Layout:
+    """Where a raster lies, and how its file stores it."""
+
     crs: str
     transform: Affine
     shape: tuple[int, int]
@@ -26,14 +29,18 @@ class Layout:
     extents: dict[tuple[int, int], tuple[int, int]] | None = None
 
 
-def plain_layout(raster: Any, dtype: str | None = None) -> Layout:
-    return Layout(raster.crs.to_wkt(), raster.transform, raster.shape, dtype or raster.dtypes[0])
+def plain_layout(raster: DatasetReader) -> Layout:
+    """That of an open file, for reading it through GDAL."""
+    return Layout(raster.crs.to_wkt(), raster.transform, raster.shape, raster.dtypes[0])
 
 
 class Raster(ABC):
+    """Its values come as they are stored."""
+
     @property
     @abstractmethod
-    def layout(self) -> Layout: ...
+    def layout(self) -> Layout:
+        """It may have to be read first."""
 
     @abstractmethod
     def read(self, window: Window) -> NDArray[Any]:
@@ -42,9 +49,10 @@ class Raster(ABC):
     def forget(self) -> None:  # noqa: B027
         """Drop what is known of the file, which may have been replaced."""
 
-    def sample(self, x: NDArray[np.float64], y: NDArray[np.float64]) -> NDArray[Any]:
-        """The nearest pixel to each place in the raster's CRS, and 0 beyond the raster."""
+    def sample(self, x: NDArray[np.float64], y: NDArray[np.float64], fill: int = 0) -> NDArray[Any]:
+        """The nearest pixel to each place in the raster's CRS, and `fill` beyond the raster."""
         layout = self.layout
+        dtype = np.result_type(layout.dtype, np.min_scalar_type(fill)) if fill else layout.dtype
         rows = np.floor((y - layout.transform.f) / layout.transform.e).astype(np.int32)
         columns = np.floor((x - layout.transform.c) / layout.transform.a).astype(np.int32)
         down, across = (
@@ -52,8 +60,10 @@ class Raster(ABC):
             for index, size in zip((rows, columns), layout.shape, strict=True)
         )
         if min(window_shape((down, across))) <= 0:
-            return np.zeros(np.broadcast_shapes(x.shape, y.shape), layout.dtype)
-        framed = np.pad(self.read((down, across)), 1)
+            return np.full(np.broadcast_shapes(x.shape, y.shape), fill, dtype)
+        framed = np.pad(
+            self.read((down, across)).astype(dtype, copy=False), 1, constant_values=fill
+        )
         rows = (rows - down.start + 1).clip(0, framed.shape[0] - 1)
         columns = (columns - across.start + 1).clip(0, framed.shape[1] - 1)
         if rows.shape[1] == 1 and columns.shape[0] == 1:

@@ -2,8 +2,10 @@
 
 import os
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from datetime import date
 from functools import partial
 
 import numpy as np
@@ -11,6 +13,7 @@ from odc.geo.geobox import GeoBox
 
 from kgvsf.data.bands import BANDS
 from kgvsf.data.cube import Cube
+from kgvsf.data.sensors import ESA_OFFSET, SENTINEL_2
 from kgvsf.days import Period, day_number, iso, merged
 from kgvsf.errors import AccessError, FileChangedError, ServiceError
 from kgvsf.sources import web
@@ -29,6 +32,7 @@ from kgvsf.sources.imagery.scenes import (
     is_copy,
     usual_bands,
 )
+from kgvsf.sources.imagery.settings import ImagerySettings
 from kgvsf.sources.session import Session
 from kgvsf.sources.vectors.area import Area
 from kgvsf.timing import timed
@@ -36,23 +40,35 @@ from kgvsf.timing import timed
 EARTH_SEARCH = "https://earth-search.aws.element84.com/v1"
 PLANETARY_COMPUTER = "https://planetarycomputer.microsoft.com/api/stac/v1"
 # Earth Search's main collection is incomplete before 2020 and in 2022.
-_PATCHY: tuple[Period, ...] = ((0, 18261), (18993, 19357))
-THREADS, SEARCHES_AT_ONCE = 32, 4
-GAP_DAYS = 11  # a satellite returns every ten
+_PATCHY: tuple[Period, ...] = (
+    (0, day_number(date(2019, 12, 31))),
+    (day_number(date(2022, 1, 1)), day_number(date(2022, 12, 31))),
+)
+THREADS = 32
+SEARCHES_AT_ONCE = 4
+GAP_DAYS = SENTINEL_2.cycle_days + 1
+UTM_HEMISPHERES = (326, 327)  # the first digits of their EPSG codes
 
 
 class Search:
     """Asks catalogues in order of preference, each only for what the ones before it lack."""
 
     def __init__(
-        self, imagery: str, area: Area, excluded: Collection[int], session: Session, losses: Losses
+        self, settings: ImagerySettings, area: Area, session: Session, losses: Losses
     ) -> None:
         area.check_size()
-        self._area, self._progress = area, session.progress
-        self._excluded, self._is_public = excluded, imagery == "auto"
-        self._catalogues = (
-            public_catalogues(session) if imagery == "auto" else catalogues_at(imagery, session)
-        )
+        self._settings = settings
+        self._area = area
+        self._progress = session.progress
+        self._excluded = {day_number(excluded) for excluded in settings.exclude or ()}
+        self._is_public = settings.imagery == "auto"
+        if self._is_public:
+            self._catalogues = public_catalogues(session)
+            # They say how they are stored; only the remedy for an offset left in still applies.
+            offset = ESA_OFFSET if settings.offset == ESA_OFFSET else None
+            self._settings = replace(settings, scale=None, offset=offset)
+        else:
+            self._catalogues = catalogues_at(settings.imagery, session)
         self._found: dict[Period, list[Scene]] = {}
         self._down: dict[str, ServiceError] = {}
         self._grid: GeoBox | None = None
@@ -60,9 +76,12 @@ class Search:
         self._listed: list[Scene] = []  # the scenes found that have `_bands`, lost or not
         self._bands: tuple[str, ...] = BANDS
         self._losses = losses
-        self.cache, self._rasters = Cache("imagery"), dict[str, RemoteRaster]()
+        self._rasters: dict[str, RemoteRaster] = {}
+        self._told = ""
+        self.cache = Cache("imagery")
 
     def cube(self, periods: Sequence[Period]) -> Cube:
+        """Of all the periods asked for so far. Nothing is read yet."""
         if self._latest and not any(self._unsearched(period) for period in periods):
             return self._latest
         wanted = [part for period in periods for part in self._unsearched(period)]
@@ -80,8 +99,19 @@ class Search:
         for scene in standing:
             self._open(scene)
         self._latest = SceneCube(
-            grid, self._bands, standing, self._rasters, THREADS, self._progress, self._mend
+            grid,
+            self._bands,
+            standing,
+            self._rasters,
+            THREADS,
+            self._settings,
+            self._progress,
+            self._mend,
         )
+        masks = " ".join(sorted({scene.mask or "none" for scene in standing}))
+        if standing and self._told != (told := f"Bands {' '.join(self._bands)}; mask {masks}."):
+            self._told = told
+            self._progress.info(told)
         return self._latest
 
     def lacks(self, day: int) -> bool:
@@ -89,10 +119,10 @@ class Search:
         scenes = [scene for found in self._found.values() for scene in found]
         if self._unsearched((day, day)):
             return not any(self._ask(catalogue, (day, day)) for catalogue in self._catalogues)
-        return not any(_day(scene) == day for scene in scenes)
+        return not any(scene.day == day for scene in scenes)
 
     def _is_excluded(self, scene: Scene) -> bool:
-        return _day(scene) in self._excluded
+        return scene.day in self._excluded
 
     def _open(self, scene: Scene) -> list[RemoteRaster]:
         """The scene's rasters. Nothing is read yet."""
@@ -115,13 +145,14 @@ class Search:
         for failure in left_out:
             reason = "damaged" if failure.cause.status in (415, 416) else "missing"
             self._progress.warn(
-                f"Left out {failure.scene.name} of {failure.scene.time.date()}: the catalogue "
+                f"Left out {failure.scene.name} of {failure.scene.date}: the catalogue "
                 f"lists it, but its {failure.layer} file is {reason}."
             )
         return stand_ins
 
     def _stand_ins(self, failure: UnreadableError) -> list[Scene]:
-        scene, cause = failure.scene, failure.cause
+        scene = failure.scene
+        cause = failure.cause
         if isinstance(cause, FileChangedError):
             if scene in self._losses.changed:
                 raise cause
@@ -140,7 +171,7 @@ class Search:
 
     def _copies(self, scene: Scene) -> list[Scene]:
         """The same tile and pass, from the first catalogue in which it has not failed."""
-        period = next((p for p in self._found if p[0] <= _day(scene) <= p[1]), (_day(scene),) * 2)
+        period = next((p for p in self._found if p[0] <= scene.day <= p[1]), (scene.day,) * 2)
         failed = {scene, *self._losses.stand_ins}
         for catalogue in self._catalogues:
             copies = self._over_area([s for s in self._ask(catalogue, period) if is_copy(s, scene)])
@@ -153,7 +184,9 @@ class Search:
 
     def _check_enough_left(self, failure: UnreadableError, overcast: set[Scene]) -> None:
         gone = [scene for scene in self._listed if not self._losses.standing([scene])]
-        only_cloud = failure.layer != "SCL" and overcast >= set(self._losses.standing(self._listed))
+        only_cloud = failure.layer != failure.scene.mask and overcast >= set(
+            self._losses.standing(self._listed)
+        )
         if only_cloud or 2 * len(gone) > len(self._listed):
             raise ServiceError(
                 f"{len(gone)} of {len(self._listed)} scenes are missing or damaged, which leaves "
@@ -182,7 +215,8 @@ class Search:
                     self._down[first.url] = error
 
     def _unsearched(self, period: Period) -> list[Period]:
-        parts, (first, last) = [], period
+        parts = []
+        first, last = period
         for start, end in sorted(self._found):
             parts.append((first, min(last, start - 1)))
             first = max(first, end + 1)
@@ -201,7 +235,8 @@ class Search:
             found = self._ask(catalogue, period)
             if catalogue.url in self._down:
                 continue
-            answered, new = True, _not_held(self._over_area(found), scenes)
+            answered = True
+            new = _not_held(self._over_area(found), scenes)
             scenes = _without_superseded(scenes + new)
             source = " ".join([web.host_of(catalogue.url), *catalogue.collections])
             self._progress.info(
@@ -217,7 +252,9 @@ class Search:
 
     def _over_area(self, scenes: Sequence[Scene]) -> list[Scene]:
         def layout_of(scene: Scene) -> Layout:
-            return self._open(scene)[-1].layout  # the mask's, which is read in any case
+            self._open(scene)
+            layer = scene.mask or next(iter(scene.assets))  # the mask is read in any case
+            return self._rasters[scene.assets[layer]].layout
 
         kept = (s if self._is_excluded(s) else placed(s, self._area, layout_of) for s in scenes)
         return [scene for scene in kept if scene]
@@ -225,25 +262,23 @@ class Search:
     def _zone(self, scenes: Sequence[Scene]) -> int:
         """The UTM zone of the area's centre, unless all scenes are in a neighbouring one."""
         own = self._area.zone()
-        zones = Counter(s.epsg for s in scenes if s.epsg and s.epsg // 100 in (326, 327))
+        zones = Counter(s.epsg for s in scenes if s.epsg and s.epsg // 100 in UTM_HEMISPHERES)
         return own if own in zones or not zones else max(sorted(zones), key=zones.__getitem__)
 
 
 def planetary_computer_url() -> str:
+    """Its STAC API, unless the environment names another address."""
     return os.environ.get("KGVSF_PLANETARY_COMPUTER_URL", PLANETARY_COMPUTER)
 
 
 def public_catalogues(session: Session) -> list[Catalogue]:
+    """In order of preference."""
     earth_search = os.environ.get("KGVSF_EARTH_SEARCH_URL", EARTH_SEARCH)
     return [
         Catalogue(earth_search, ["sentinel-2-c1-l2a"], session),
         Catalogue(planetary_computer_url(), ["sentinel-2-l2a"], session),
         Catalogue(earth_search, ["sentinel-2-l2a"], session),
     ]
-
-
-def _day(scene: Scene) -> int:
-    return day_number(scene.time.date())
 
 
 def _is_sound(scene: Scene) -> bool:
@@ -257,13 +292,14 @@ def _without_superseded(scenes: list[Scene]) -> list[Scene]:
 
 
 def _has_gaps(scenes: Sequence[Scene], period: Period) -> bool:
-    days = [_day(scene) for scene in scenes if _is_sound(scene)]
+    days = [scene.day for scene in scenes if _is_sound(scene)]
     return not days or bool(np.diff(sorted([*period, *days])).max() > GAP_DAYS)
 
 
 def _not_held(found: list[Scene], held: list[Scene]) -> list[Scene]:
     """Leaves out copies of the tiles that a preferred catalogue has already given for a pass."""
-    good, new = set(filter(_is_sound, held)), set(found) - set(held)
+    good = set(filter(_is_sound, held))
+    new = set(found) - set(held)
     return [
         scene
         for _, group in group_passes([*good, *new], 0)
