@@ -19,10 +19,8 @@ AXIS_NAMES = (("time", "t"), ("y", "lat", "latitude"), ("x", "lon", "longitude")
 UNEVENNESS = 0.1  # of a step; coordinates are often saved with few digits
 SECONDS_A_DAY = 86_400
 # Factor and shift from CF's units, by what a weather variable's name ends in.
-_TEMPERATURE = {"k": (1, -273.15), "kelvin": (1, -273.15), "degf": (5 / 9, -160 / 9)}
-_WIND = {"km h-1": (1 / 3.6, 0), "km/h": (1 / 3.6, 0), "knot": (0.5144, 0), "mph": (0.44704, 0)}
 _UNITS: dict[tuple[str, ...], dict[str, tuple[float, float]]] = {
-    ("_c",): _TEMPERATURE,
+    ("_c",): {"k": (1, -273.15), "kelvin": (1, -273.15), "degf": (5 / 9, -160 / 9)},
     ("_mm",): {
         "m": (1000, 0),
         "cm": (10, 0),
@@ -30,7 +28,12 @@ _UNITS: dict[tuple[str, ...], dict[str, tuple[float, float]]] = {
         "inch": (25.4, 0),
         "kg m-2 s-1": (SECONDS_A_DAY, 0),
     },
-    ("_u", "_v", "_ms"): _WIND,
+    ("_u", "_v", "_ms"): {
+        "km h-1": (1 / 3.6, 0),
+        "km/h": (1 / 3.6, 0),
+        "knot": (0.5144, 0),
+        "mph": (0.44704, 0),
+    },
     ("_hpa",): {"pa": (0.01, 0), "kpa": (10, 0)},
     ("_cover",): {"%": (0.01, 0), "percent": (0.01, 0)},
     ("_mj_m2",): {"j m-2": (1e-6, 0), "w m-2": (SECONDS_A_DAY / 1e6, 0), "kwh m-2": (3.6, 0)},

@@ -123,7 +123,7 @@ class DatasetCube(Cube):
 
     def _images(self) -> dict[str, "xarray.Variable"]:
         """The variables of time, y and x. One with a band dimension counts once for each band."""
-        images = {}
+        images: dict[str, xarray.Variable] = {}
         self._holders: dict[str, str] = {}  # the dataset's variable that each comes from
         for name, array in self._dataset.data_vars.items():
             others = [dimension for dimension in array.dims if dimension not in self._axes]

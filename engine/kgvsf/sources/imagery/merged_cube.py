@@ -100,11 +100,10 @@ def _check_alike(cubes: Sequence[DatasetCube]) -> None:
     first = cubes[0]
     tolerance = GRID_TOLERANCE * abs(first.grid.affine.a)
     for cube in cubes[1:]:
-        corners = [
-            (*c.grid.affine @ (0, 0), *c.grid.affine @ c.grid.shape.xy) for c in (first, cube)
-        ]
+        shift = np.subtract(cube.grid.boundingbox.bbox, first.grid.boundingbox.bbox)
+        is_same_way_up = (np.multiply(cube.grid.resolution.xy, first.grid.resolution.xy) > 0).all()
         is_on_grid = cube.grid.crs == first.grid.crs and cube.grid.shape == first.grid.shape
-        if not (is_on_grid and np.allclose(*corners, rtol=0, atol=tolerance)):
+        if not (is_on_grid and is_same_way_up and abs(shift).max() <= tolerance):
             raise InputError(
                 f"The cubes {first.name} and {cube.name} are on different grids. Give one at a "
                 "time, or fetch them for the same area."

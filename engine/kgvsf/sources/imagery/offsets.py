@@ -163,4 +163,4 @@ def _floors(series: Sequence[Witness]) -> list[float]:
 def _rises_in_2022(series: Sequence[Witness]) -> bool:
     earlier = _floors([witness for witness in series if not witness.is_recent])
     later = _floors([witness for witness in series if witness.is_recent])
-    return bool(earlier and later) and np.median(later) - np.median(earlier) > ERA_STEP
+    return bool(earlier and later and np.median(later) - np.median(earlier) > ERA_STEP)

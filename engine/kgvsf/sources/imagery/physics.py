@@ -146,7 +146,7 @@ class Sample:
         red = np.fmin(self.band("B04"), self.band("B05"))
         is_coloured = red < COLOURED_RED_SHARE * self.brightest
         beyond = self.brightest > np.where(is_coloured, BRIGHTEST_COLOURED, BRIGHTEST_ANYTHING)
-        return self.ground.any() and beyond[self.ground].mean() > TOO_BRIGHT_SHARE
+        return bool(beyond[self.ground].sum() > TOO_BRIGHT_SHARE * self.ground.sum())
 
     @cached_property
     def brightest_land(self) -> float:
