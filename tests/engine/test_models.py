@@ -9,10 +9,11 @@ from hypothesis import strategies as st
 from kgvsf import InputError, Progress
 from kgvsf.backtest import choice
 from kgvsf.data.series import Pixels, Series
-from kgvsf.device import choose_device
+from kgvsf.device import choose_device, moved_to
 from kgvsf.models.networks.image_model import ImageModel
 from kgvsf.models.networks.kgvsf import PRESETS, to_patches, uniform_mask
 from kgvsf.models.statistics.anchor import baseline, seasonal_anchor, temporal_anchor
+from kgvsf.models.statistics.same_day import robust_ridge
 from kgvsf.models.store import load_model, save_model
 
 CPU = torch.device("cpu")
@@ -74,9 +75,12 @@ def test_masking_is_uniform_in_space_and_time(shape, seed):
 def one_pixel(days, values, usable):
     counts = torch.tensor(values, dtype=torch.int16).view(1, 1, 1, -1, 1).expand(-1, -1, -1, -1, 6)
     series = Series(
-        counts, torch.tensor(usable).view(1, 1, 1, -1), torch.tensor([days]),
-        torch.ones(1, 6, dtype=torch.bool), torch.tensor([50.0]),
-    )  # fmt: skip
+        counts=counts,
+        usable=torch.tensor(usable).view(1, 1, 1, -1),
+        days=torch.tensor([days]),
+        has_band=torch.ones(1, 6, dtype=torch.bool),
+        latitude=torch.tensor([50.0]),
+    )
     return Pixels.where(series, torch.ones(1, 1, dtype=torch.bool))
 
 
@@ -96,6 +100,11 @@ def test_anchors_keep_a_constant_and_ignore_what_is_masked(usable_on, day):
 def test_the_baseline_is_linear_interpolation_and_then_persistence(day, expected):
     pixels = one_pixel([10, 20, 30], [1000, 9000, 3000], [True, False, True])
     assert baseline(pixels, torch.tensor([day]))[0, 0] == pytest.approx(expected)
+
+
+def test_a_fitted_regression_moves_to_a_workers_device():
+    ridge, _ = robust_ridge(torch.eye(8)[:, :3], torch.eye(8)[:, :2])
+    assert moved_to(ridge, torch.device("meta")).weights.is_meta
 
 
 def test_no_trial_helps_to_choose_its_own_candidate():

@@ -7,7 +7,6 @@ look alike. It works on square roots of reflectance, where errors are more even.
 
 from dataclasses import dataclass
 from itertools import product
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -65,7 +64,8 @@ def _is_used(down: int, right: int) -> bool:
 _STEPS = [step for step in product(range(-REACH, REACH + 1), repeat=2) if _is_used(*step)]
 
 
-class Ridge(NamedTuple):
+@dataclass(frozen=True)
+class Ridge:
     """A linear map from (pixel, feature) to (pixel, band)."""
 
     centre: Tensor  # (feature,)
