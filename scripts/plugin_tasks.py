@@ -74,11 +74,11 @@ def _parameter(request: type[Request], field: FieldFacts, widget: Widget) -> dic
 def _outputs(request: type[Request]) -> list[dict[str, Any]]:
     outputs: list[dict[str, Any]] = []
     for role, output in request.outputs.items():
-        if output.ending is None or not output.is_returned:
+        if output.ending is None:
             continue
         kind = "series" if "{date}" in output.ending else output.kind
         entry: dict[str, Any] = {"role": role, "kind": kind, "label": output.label}
-        if kind in ("raster", "vector") and output.level is not None:
+        if output.kind in ("raster", "vector") and output.level is not None:
             entry["level"] = output.level
         outputs.append(entry)
     for role, answer in request.answers.items():

@@ -94,8 +94,7 @@ def _output_row(request: type[Request], role: str, output: Output) -> list[str]:
         name = "NAME" + (output.ending or request.suffixes[0]).replace("{date}", "DATE")
     else:
         name = output.ending or ""
-    key = f"`{role}`" if output.is_returned else ""
-    return [key, f"`{name}`", output.label[0].upper() + output.label[1:]]
+    return [f"`{role}`", f"`{name}`", output.label[0].upper() + output.label[1:]]
 
 
 def _names(names: Iterable[str]) -> str:

@@ -100,12 +100,12 @@ class TaskAlgorithm(Algorithm):
         series: dict[str, str] = {}
         others: list[tuple[int, str, str]] = []
         for output in self.task.outputs:
-            if output.role not in result:
+            if output.role not in result or output.level is None:
                 continue
             if output.kind == "series":
                 for path in result[output.role]:
                     series[path] = f"{title} {Path(path).stem[-ISO_DATE_LENGTH:]}"
-            elif output.level is not None:
+            else:
                 others.append((output.level, result[output.role], f"{title}: {output.label}"))
         others.sort(key=lambda layer: layer[0])
         under = {path: name for level, path, name in others if level < 0}

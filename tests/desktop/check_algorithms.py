@@ -1,5 +1,6 @@
 """The algorithms that are made from the requests: their dialogs, checks and layers."""
 
+import json
 import os
 from pathlib import Path
 
@@ -127,3 +128,15 @@ def test_layers_are_stacked_in_order_with_one_for_each_index(algorithm):
         ": NDVI",
         ": NBR",
     ]
+
+
+def test_indices_load_and_only_a_field_that_was_changed_warns(load):
+    layers = load("cloudfill", DATE="2021-06-10", INDICES=["ndmi"], STEP=5, DEVICE="auto")
+    assert {name.removeprefix("Cloud fill 2021-06-10") for name in layers} == {
+        "",
+        ": observed or modelled",
+        ": NDMI",
+    }
+    record = Path(layers["Cloud fill 2021-06-10"].source()).with_suffix(".json")
+    warnings = json.loads(record.read_text("utf-8"))["warnings"]
+    assert [warning.split()[0] for warning in warnings if "no effect" in warning] == ["step"]

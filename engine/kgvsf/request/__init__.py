@@ -57,7 +57,6 @@ class Output(NamedTuple):
     kind: Literal["raster", "vector", "table", "report", "file"]
     label: str
     level: int | None = ON_TOP  # of a raster or vector on the map; None if QGIS does not load it
-    is_returned: bool = True  # whether the job's result has its path
 
 
 class Answer(NamedTuple):

@@ -97,7 +97,7 @@ class CloudFill(ImageRequest):
         "output": Output(None, "raster", "Cloud fill"),
         "series": Output(".{date}.tif", "raster", "Series"),
         "series_quality": Output(
-            ".{date}.quality.tif", "raster", "Quality of the series", is_returned=False
+            ".{date}.quality.tif", "raster", "Quality of the series", level=None
         ),
         "table": Output(".csv", "table", "The series as a table"),
         **IMAGE_OUTPUTS,
@@ -239,12 +239,10 @@ class Adapt(Request):
     outputs = {
         "report": Output("adaptation.html", "report", "Report"),
         "provenance": Output("adaptation.json", "file", "Provenance"),
-        "kgvsf_card": Output("kgvsf.json", "file", "Card of the adapted model", is_returned=False),
-        "kgvsf_weights": Output("kgvsf.safetensors", "file", "Its weights", is_returned=False),
-        "prithvi_card": Output(
-            "prithvi.json", "file", "Card of the adapted Prithvi", is_returned=False
-        ),
-        "prithvi_weights": Output("prithvi.safetensors", "file", "Its weights", is_returned=False),
+        "kgvsf_card": Output("kgvsf.json", "file", "Card of the adapted model"),
+        "kgvsf_weights": Output("kgvsf.safetensors", "file", "Weights of the adapted model"),
+        "prithvi_card": Output("prithvi.json", "file", "Card of the adapted Prithvi"),
+        "prithvi_weights": Output("prithvi.safetensors", "file", "Weights of the adapted Prithvi"),
     }
     answers = {**Request.answers, "kept": Answer("boolean", "Whether it was kept")}
 
