@@ -21,7 +21,7 @@ SHARED_FIELDS = """\
 ## Shared fields
 
 Every task accepts these. A field that is set and has no effect on the job gives a warning, such as `scale`
-with imagery from a catalogue. A task that does not use `model` or `parcels` refuses them.
+with the public catalogues. A task that does not use `model` or `parcels` refuses them.
 For more, see [data](data.md), [your own imagery](imagery.md), [tables](tables.md) and [batch work](batch.md)."""
 FIELD_COLUMNS = ("Field", "Default", "Values", "Meaning")
 

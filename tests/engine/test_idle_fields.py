@@ -25,9 +25,12 @@ def warnings_of(task, **fields):
 @pytest.mark.parametrize(
     ("task", "fields", "idle"),
     [
-        ("anomalies", {"imagery": "a.nc", "scheduler": "x", "scale": 0.5}, "scale scheduler"),
+        ("anomalies", {"imagery": "a.nc", "scheduler": "x", "bands": "x"}, "bands scheduler"),
         ("cloud-fill", {"bands": "B02", "offset": 0}, "bands offset"),
         ("cloud-fill", {"imagery": "https://example.org/v1", "date_format": "%Y"}, "date_format"),
+        ("cloud-fill", {"scale": 0.5, "offset": 1000}, "scale"),
+        ("cloud-fill", {"imagery": "https://example.org/v1", "scale": 1, "offset": 0}, ""),
+        ("cloud-fill", {"imagery": "a.nc", "scale": 1, "offset": 0}, ""),
         ("cloud-fill", {"imagery": "scenes", "bands": "B02", "offset": 0, "scale": 1}, ""),
         ("cloud-fill", {"files": ["a.tif"], "scale": 1}, ""),
         ("cloud-fill", {"files": ["a.tif"], "imagery": "a.nc", "scale": 1}, "imagery"),
@@ -63,7 +66,7 @@ def test_a_default_that_is_sent_does_not_count_as_set():
 
 
 def test_a_warning_says_why():
-    assert warnings_of("anomalies", imagery="a.nc", scale=0.5, scheduler="x") == [
-        "scale has no effect: it describes your own scene files, and the imagery is a cube.",
+    assert warnings_of("anomalies", imagery="a.nc", bands="x", scheduler="x") == [
+        "bands has no effect: it describes your own scene files, and the imagery is a cube.",
         "scheduler has no effect: anomalies does not use it.",
     ]

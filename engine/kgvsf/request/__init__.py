@@ -35,7 +35,8 @@ SCENARIOS = ("drier", "wetter", "hotter", "colder")
 UNDER_MAIN = -1
 OVER_MAIN = 1
 ON_TOP = 2
-_SCENE_FILE_FIELDS = ("bands", "date_format", "scale", "offset")
+_SCENE_FILE_FIELDS = ("bands", "date_format")
+_ESA_OFFSET = 1000  # the one offset that a public scene can still hold unannounced
 _REFUSED_IF_UNUSED = ("model", "parcels")  # the job stops, so a warning would say it twice
 
 
@@ -140,13 +141,13 @@ class Request(BaseModel):
         None,
         gt=0,
         title="Reflectance for one unit of the files",
-        description="reflectance for one stored unit of your files, such as 0.0001",
+        description="reflectance for one stored unit of your own imagery, such as 0.0001",
     )
     offset: int | None = Field(
         None,
         ge=0,
         title="Offset in the files: 0 or 1000",
-        description="what to subtract from your files' values before scaling: 0 or 1000",
+        description="what to subtract from your own imagery's values before scaling: 0 or 1000",
     )
     weather: Annotated[Text, PathUnless("auto|power|none")] = Field(
         "auto",
@@ -291,9 +292,13 @@ class Request(BaseModel):
             reason = f"it describes your own scene files, and the imagery is {source}"
             reasons = dict.fromkeys(_SCENE_FILE_FIELDS, reason)
         if self.imagery == "none":
-            reasons |= dict.fromkeys(("files", "exclude"), "imagery is none")
+            reasons |= dict.fromkeys(("files", "scale", "offset", "exclude"), "imagery is none")
         elif self.files:
             reasons["imagery"] = "files takes its place"
+        elif self.imagery == "auto":
+            reasons["scale"] = "the public catalogues state their own"
+            if self.offset != _ESA_OFFSET:
+                reasons["offset"] = reasons["scale"]
         if self.aoi is None:
             reasons["aoi_crs"] = "there is no aoi"
         elif isinstance(self.aoi, Path):
