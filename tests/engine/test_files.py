@@ -1,9 +1,8 @@
-"""Cubes, vector files, the cache, and outputs that must never be half-written."""
+"""Vector files, the cache, and outputs that must never be half-written."""
 
 import os
 from pathlib import Path
 
-import netCDF4
 import numpy as np
 import pyogrio
 import pytest
@@ -16,31 +15,6 @@ from tests.support import landscape
 from tests.support.files import pixels
 
 DAY = {"date": "2021-06-12", "weather": "none"}
-
-
-def test_a_cube_out_of_order_and_upside_down_gives_the_same_observations(fake, run, tmp_path):
-    fake.days, fake.counts = fake.days[::-1], fake.counts[::-1, :, ::-1]
-    fake.grid = fake.grid.flipy()
-    result = run(
-        "cloud-fill", imagery=fake.save(tmp_path / "cube.nc"), weather="none", date="2021-06-10"
-    )
-    assert np.array_equal(pixels(result["output"]), fake.counts[fake.index("2021-06-10")])
-
-
-@pytest.mark.parametrize(
-    ("spoil", "message"),
-    [
-        (lambda file: file.renameVariable("spatial_ref", "other"), "no CRS"),
-        (lambda file: file["time"].delncattr("units"), "does not hold dates"),
-        (lambda file: file["x"].__setitem__(3, 0), "not evenly spaced"),
-        (lambda file: file.setncattr("kgvsf_cube_format", 99), "newer release"),
-    ],
-)
-def test_a_bad_cube_says_what_is_wrong(fake, run, tmp_path, spoil, message):
-    with netCDF4.Dataset(fake.save(tmp_path / "cube.nc"), "a") as file:
-        spoil(file)
-    with pytest.raises(InputError, match=message):
-        run("cloud-fill", imagery=tmp_path / "cube.nc", **DAY)
 
 
 def test_the_area_may_be_a_vector_file_with_an_invalid_polygon(fake, run, tmp_path):

@@ -11,6 +11,9 @@ from kgvsf.atomic import replacing
 from kgvsf.errors import InputError
 from kgvsf.home import cache_folder
 
+CHECKSUM_BYTES = 4
+TRIMS_A_FILLING = 20  # so the cache is at most a twentieth over its limit
+
 
 class Cache:
     """A damaged or vanished entry is a miss; a cache that cannot be written only costs time."""
@@ -18,22 +21,26 @@ class Cache:
     def __init__(self, name: str, limit_bytes: int | None = None) -> None:
         self.folder = cache_folder() / name
         self.limit = _configured_limit() if limit_bytes is None else limit_bytes
-        self._unchecked, self._lock = 0, threading.Lock()
+        self._unchecked = 0  # bytes added since the last trim
+        self._lock = threading.Lock()
 
     def get(self, key: str) -> bytes | None:
+        """None if there is no sound entry."""
         try:
             stored = self._path(key).read_bytes()
             os.utime(self._path(key))
         except OSError:
             return None
-        return stored[4:] if stored[:4] == _checksum(stored[4:]) else None
+        value = stored[CHECKSUM_BYTES:]
+        return value if stored[:CHECKSUM_BYTES] == _checksum(value) else None
 
     def put(self, key: str, value: bytes) -> None:
+        """Replaces any earlier entry, all at once."""
         with contextlib.suppress(OSError), replacing(self._path(key)) as path:
             path.write_bytes(_checksum(value) + value)
         with self._lock:
             self._unchecked += len(value)
-        if self._unchecked > self.limit / 20:
+        if self._unchecked > self.limit / TRIMS_A_FILLING:
             self.trim()
 
     def trim(self) -> None:
@@ -41,7 +48,8 @@ class Cache:
         with self._lock:
             if not self._unchecked:
                 return
-            self._unchecked, entries = 0, []
+            self._unchecked = 0
+            entries = []
             for path in self.folder.glob("*/*"):
                 with contextlib.suppress(OSError):
                     status = path.stat()
@@ -59,7 +67,7 @@ class Cache:
 
 
 def _checksum(value: bytes) -> bytes:
-    return zlib.crc32(value, 1).to_bytes(4)
+    return zlib.crc32(value, 1).to_bytes(CHECKSUM_BYTES)
 
 
 def _configured_limit() -> int:

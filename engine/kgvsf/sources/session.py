@@ -8,6 +8,8 @@ from kgvsf.progress import Progress
 
 @dataclass(frozen=True)
 class Session:
+    """It lasts for one job."""
+
     progress: Progress = field(default_factory=Progress)
     weather_key: str | None = field(default=None, repr=False)  # for Open-Meteo's paid service
     # Services' answers, which the parts of one job share and no later job sees.

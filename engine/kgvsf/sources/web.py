@@ -1,4 +1,4 @@
-"""All network traffic: retries, back-off, cancelling, and errors that hold no secrets."""
+"""Requests to services: retries, back-off, cancelling, and errors that hold no secrets."""
 
 import math
 import re
@@ -24,17 +24,22 @@ GIVE_UP_SECONDS = 20
 PATIENCE_SECONDS = 90  # in all, for a service that says how long to wait
 NOTICEABLE_SECONDS = 3
 FIRST_PAUSE = 0.25
-TRIES, TRIES_WITHOUT_CONNECTION = 7, 3
+TRIES = 7
+TRIES_WITHOUT_CONNECTION = 3
+CANCEL_SECONDS = 0.2  # how often a wait looks whether the job is cancelled
+OVER_A_MINUTE = 61  # seconds
 _PASSING = {408, 429, 500, 502, 503, 504}
 _local = threading.local()
 now = time.monotonic
 
 
 def host_of(url: str) -> str:
+    """With its port but without any login, so that it is safe in a message."""
     return urlsplit(url).netloc.rpartition("@")[2]
 
 
 def is_web_address(url: str) -> bool:
+    """As against a path, or a bucket that needs a login."""
     return url.lower().startswith(("http://", "https://"))
 
 
@@ -61,11 +66,13 @@ def request(
             )
         except requests.RequestException as cause:
             error = ServiceError(f"Cannot reach {host_of(url)}: {_reason(cause)}")
-            unreachable += not isinstance(cause, requests.exceptions.ChunkedEncodingError)
+            if not isinstance(cause, requests.exceptions.ChunkedEncodingError):
+                unreachable += 1
         else:
             if reply.ok:
                 return reply
-            error, unreachable = _refusal(url, reply), 0
+            error = _refusal(url, reply)
+            unreachable = 0
             if reply.status_code not in _PASSING:
                 break
             asked = _asked_wait(reply)
@@ -100,7 +107,7 @@ def wait_out(service: str, seconds: float, progress: Progress) -> None:
 @contextmanager
 def holding(lock: "threading.Lock", progress: Progress) -> Iterator[None]:
     """Takes a lock that another job may hold for a minute, unless this one is cancelled."""
-    while not lock.acquire(timeout=0.2):
+    while not lock.acquire(timeout=CANCEL_SECONDS):
         progress.check()
     try:
         yield
@@ -109,6 +116,7 @@ def holding(lock: "threading.Lock", progress: Progress) -> Iterator[None]:
 
 
 def request_json(url: str, progress: Progress, **options: Any) -> dict[str, Any]:
+    """Like `request`, for an answer that must be a JSON object."""
     try:
         answer = request(url, progress, **options).json()
     except requests.JSONDecodeError:
@@ -177,11 +185,13 @@ def _asked_wait(reply: requests.Response) -> float:
         return int(seconds[1]) + 1  # the figure is rounded
     if re.search(r"(hourly|daily) api request limit", words):
         return math.inf
-    return 61 if "minutely" in words else 0
+    return OVER_A_MINUTE if "minutely" in words else 0
 
 
 def _refusal(url: str, reply: requests.Response) -> ServiceError:
     status = reply.status_code
     remedy = "Try again later." if status in _PASSING else "Check the address and your access."
-    verb = "is limiting requests" if status == 429 else "failed" if status >= 500 else "refused"
+    verb = "failed" if status >= 500 else "refused"
+    if status == 429:
+        verb = "is limiting requests"
     return ServiceError(f"{host_of(url)} {verb} (HTTP {status}). {remedy}", status)

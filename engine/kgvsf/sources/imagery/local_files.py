@@ -12,7 +12,8 @@ from kgvsf.sources.imagery.layouts import PLAIN, Producer, producer_of
 
 MAX_FILES = 100_000
 IMAGE_SUFFIXES = (".tif", ".tiff", ".jp2")
-FOLDERS_ABOVE, FOLDERS_WITH_DATES = 5, 3  # a SAFE product keeps its images five deep
+FOLDERS_ABOVE = 5  # a SAFE product keeps its images so deep
+FOLDERS_WITH_DATES = 3
 _METADATA = re.compile(r"MTD_MSIL(2A|1C)\.xml")
 _DATES = {
     r"20\d{6}T\d{6}": "%Y%m%dT%H%M%S",

@@ -15,7 +15,8 @@ from kgvsf.data.windows import Window
 from kgvsf.errors import InputError
 from kgvsf.sources.imagery.raster import Layout, Raster, plain_layout
 
-UTM_NORTH, UTM_SOUTH = 32600, 32700  # EPSG's codes, less the zone
+UTM_SOUTH = 32700
+UTM_NORTH = 32600  # EPSG's codes, less the zone
 _UTM_TERMS = {"proj", "zone", "south", "ellps", "units", "no_defs"}
 
 

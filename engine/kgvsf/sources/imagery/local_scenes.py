@@ -26,7 +26,8 @@ from kgvsf.sources.imagery.settings import ImagerySettings
 from kgvsf.wording import listing
 
 # Bands of one scene that were clipped one by one end within so much of each other.
-SAME_EDGE_METRES, SAME_EDGE_PIXELS = 100, 2
+SAME_EDGE_METRES = 100
+SAME_EDGE_PIXELS = 2
 METRES_A_DEGREE = 111_000
 
 
@@ -71,7 +72,8 @@ class _Group:
 
     def takes(self, layer: _Layer) -> bool:
         """Whether a layer of the same time is of the same product, tile and footprint."""
-        own, other = self.layers[0].file, layer.file
+        own = self.layers[0].file
+        other = layer.file
         if own.product or other.product:
             return own.product == other.product
         if own.producer.sensor != other.producer.sensor:

@@ -16,11 +16,14 @@ Result = TypeVar("Result")
 
 @dataclass
 class Losses:
+    """What one job has learnt of unreadable scenes, over all its tries."""
+
     stand_ins: dict[Scene, list[Scene]] = field(default_factory=dict)  # empty if left out
     changed: set[Scene] = field(default_factory=set)  # their files were replaced during the job
 
     @property
     def count(self) -> int:
+        """It grows with each new loss."""
         return len(self.stand_ins) + len(self.changed)
 
     def standing(self, scenes: Iterable[Scene]) -> list[Scene]:

@@ -15,6 +15,7 @@ from kgvsf.wording import listing
 STEP_DAYS = 31  # within which the ground changes less than an offset would change it
 CLOUDY_FLOOR = 3000  # with nothing under it, a scene without a mask is probably overcast
 DARK_SHARE = 1 / 3  # of an era's scenes, that speak for the rest
+SAME_FLOOR = 300  # counts
 ERA_STEP = 600  # counts by which the floor rises in 2022, if only later scenes have the offset
 # How many scenes must show the offset. Each share is of the scenes that show none.
 PROVING_SCENES = 3
@@ -104,6 +105,8 @@ def offset_of(
     run = next(run for run in _runs(era, signs) if position in run)
     if any(signs[at] == Sign.PRESENT for at in run) or _is_lasting(run, series, signs):
         return ESA_OFFSET
+    if _is_level_with_a_plain_scene(own, [series[at] for at in era if signs[at] == Sign.ABSENT]):
+        return 0
     if own.sample.floor >= ESA_OFFSET and _is_frequent(era, series, signs):
         return ESA_OFFSET
     if is_dark_era:
@@ -113,6 +116,13 @@ def offset_of(
     if expected and not own.is_recent and _rises_in_2022(series):
         return 0
     return expected
+
+
+def _is_level_with_a_plain_scene(own: Witness, plain: Sequence[Witness]) -> bool:
+    """Whether its floor is hardly above that of the nearest scene known to have no offset."""
+    seen = [witness for witness in plain if np.isfinite(witness.sample.floor)]
+    nearest = min(seen, key=lambda witness: abs(witness.day - own.day), default=None)
+    return nearest is not None and own.sample.floor - nearest.sample.floor < SAME_FLOOR
 
 
 def _runs(positions: Sequence[int], signs: Sequence[Sign]) -> list[list[int]]:

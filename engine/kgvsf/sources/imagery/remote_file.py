@@ -3,7 +3,7 @@
 import io
 import threading
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import rasterio
 import requests
@@ -27,8 +27,12 @@ Version = tuple[int, str]  # the length (0 if the server does not say), and the 
 
 
 class RemoteFile:
+    """Its address is signed anew for each request."""
+
     def __init__(self, url: str, sign: Signer, progress: Progress) -> None:
-        self._url, self._sign, self._progress = url, sign, progress
+        self._url = url
+        self._sign = sign
+        self._progress = progress
         self.name = "/".join(url.partition("?")[0].split("/")[3:][-2:])
 
     def start(self, length: int) -> tuple[bytes, Version]:
@@ -48,7 +52,9 @@ class RemoteFile:
             raise self._changed()
         return content
 
-    def with_gdal(self, use: Callable[[Any], Result], version: Version, head: bytes) -> Result:
+    def with_gdal(
+        self, use: Callable[[rasterio.DatasetReader], Result], version: Version, head: bytes
+    ) -> Result:
         """`use` of the open raster. GDAL's bytes come through `read`, but for the file's `head`."""
         # Naming the driver keeps out formats, such as VRT, that can point at local files.
         driver = "JP2OpenJPEG" if self.name.lower().endswith(".jp2") else "GTiff"
@@ -86,6 +92,7 @@ class RemoteFile:
         raise failures[0] if failures else self.damaged()
 
     def damaged(self) -> ServiceError:
+        """The error to raise when its bytes make no sense."""
         return ServiceError(
             f"{self.name} from {web.host_of(self._url)} is damaged or not a georeferenced image. "
             "Try again later, or use another catalogue.",
@@ -127,8 +134,10 @@ class _Stream(io.RawIOBase):
     """A file for GDAL. It keeps the last range fetched, which is often longer than was asked."""
 
     def __init__(self, fetch: Callable[[int, int], bytes], size: int) -> None:
-        self._fetch, self._size = fetch, size
-        self._position = self._held_from = 0
+        self._fetch = fetch
+        self._size = size
+        self._position = 0
+        self._held_from = 0
         self._held = b""
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:

@@ -28,6 +28,9 @@ from kgvsf.sources.imagery.raster import GDAL_BLOCK, Layout, Raster, plain_layou
 from kgvsf.sources.imagery.remote_file import RemoteFile, Signer, Version
 
 HEADER_BYTES = 16_384
+# A read aims past the bytes that it is thought to need, by this factor and then by so many more.
+OVERSHOOT = 1.03
+SPARE_BYTES = 8192
 TRUSTED_SECONDS = 30 * 86_400  # after which a cached file's header is compared with the server's
 # One thread reads all headers: each new one would load the database of projections again.
 _HEADER_READER = ThreadPoolExecutor(1)
@@ -39,7 +42,8 @@ class RemoteRaster(Raster):
     def __init__(
         self, url: str, sign: Signer, cache: Cache, progress: Progress, edition: str = ""
     ) -> None:
-        self._file, self._cache = RemoteFile(url, sign, progress), cache
+        self._file = RemoteFile(url, sign, progress)
+        self._cache = cache
         unsigned = url.partition("?")[0] if "sig" in url.partition("?")[2].lower() else url
         self._key = f"{unsigned} {edition}"
         self._known: tuple[Layout, Version] | None = None
@@ -57,14 +61,17 @@ class RemoteRaster(Raster):
             self._cache.put(f"{self._key} layout", b"")
 
     def read(self, window: Window) -> NDArray[Any]:
-        (rows, columns), (height, width) = window, self.layout.block
+        rows, columns = window
+        height, width = self.layout.block
         result = np.empty(window_shape(window), self.layout.dtype)
         for top in range(rows.start // height * height, rows.stop, height):
             for left in range(columns.start // width * width, columns.stop, width):
                 block = self._block(top // height, left // width, min(height, rows.stop - top))
-                down, across = max(0, rows.start - top), max(0, columns.start - left)
+                down = max(0, rows.start - top)
+                across = max(0, columns.start - left)
                 part = block[down : rows.stop - top, across : columns.stop - left]
-                y, x = top + down - rows.start, left + across - columns.start
+                y = top + down - rows.start
+                x = left + across - columns.start
                 result[y : y + part.shape[0], x : x + part.shape[1]] = part
         return result
 
@@ -103,19 +110,21 @@ class RemoteRaster(Raster):
         key = f"{self._key} {version} block {row} {column}"
         if layout.extents is None:
             return self._gdal_block(key, row, column, version)
-        (offset, length), (height, width) = layout.extents[row, column], layout.block
+        offset, length = layout.extents[row, column]
+        height, width = layout.block
         bits = layout.packed_bits or 8 * np.dtype(layout.dtype).itemsize
         wanted = rows_needed * math.ceil(width * bits / 8)
-        held = stored = self._cache.get(key) or b""
+        stored = self._cache.get(key) or b""
+        held = stored
         inflater = zlib.decompressobj()
         try:
             raw = inflater.decompress(held, wanted)
             while len(raw) < wanted:
                 if len(held) >= length:
                     raise zlib.error("the block ends early")
-                # Aim a little past the estimate, which improves once some rows are in.
+                # The estimate improves once some rows are in.
                 guess = len(held) * wanted / len(raw) if raw else length * rows_needed / height
-                end = min(length, math.ceil(max(len(held), guess) * 1.03) + 8192)
+                end = min(length, math.ceil(max(len(held), guess) * OVERSHOOT) + SPARE_BYTES)
                 more = self._file.read(offset + len(held), end - len(held), version)
                 held += more
                 raw += inflater.decompress(more, wanted - len(raw))
@@ -162,7 +171,8 @@ def _layout_from_header(header: bytes) -> Layout | None:
     try:
         with MemoryFile(header) as file, file.open(driver="GTiff") as raster:
             structure = raster.tags(ns="IMAGE_STRUCTURE")
-            predictor, block = structure.get("PREDICTOR", "1"), raster.block_shapes[0]
+            predictor = structure.get("PREDICTOR", "1")
+            block = raster.block_shapes[0]
             simple = raster.count == 1 and raster.dtypes[0] in ("uint8", "uint16", "int16")
             simple &= structure.get("COMPRESSION") == "DEFLATE" and predictor in "12"
             packed_bits = int(raster.tags(1, ns="IMAGE_STRUCTURE").get("NBITS", 0)) or None

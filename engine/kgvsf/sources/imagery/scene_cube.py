@@ -23,10 +23,10 @@ from kgvsf.sources.imagery.radiometry import Delivery, Radiometry, Stored
 from kgvsf.sources.imagery.raster import Raster
 from kgvsf.sources.imagery.scenes import Scene, group_passes
 from kgvsf.sources.imagery.settings import ImagerySettings
+from kgvsf.sources.web import CANCEL_SECONDS
 from kgvsf.timing import timed
 
 RECENT_PIXELS = 120_000_000  # enough for the chip that is prefetched
-CANCEL_SECONDS = 0.2
 UNCLASSIFIED = 255  # the scene class of pixels that came without any
 Result = TypeVar("Result")
 

@@ -4,9 +4,12 @@ import datetime as dt
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from kgvsf.days import today
+
+if TYPE_CHECKING:
+    import xarray
 
 
 @dataclass(frozen=True)
@@ -24,5 +27,5 @@ class ImagerySettings:
     date_format: str | None = None
     scale: float | None = None
     offset: int | None = None
-    dataset: Any = None  # an `xarray.Dataset`, in place of `imagery`
+    dataset: "xarray.Dataset | None" = None  # if given, `imagery` is only its label
     output: Path = Path()  # which must not be among the scenes
