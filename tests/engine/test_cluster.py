@@ -8,7 +8,7 @@ from distributed import LocalCluster
 
 import kgvsf
 from tests.support import landscape
-from tests.support.files import layer, pixels, rows
+from tests.support.files import layer, pixels, rows, saved
 
 
 @pytest.fixture
@@ -61,3 +61,47 @@ def test_groups_of_parcels_go_to_workers(cluster, run):
     assert [r["soil_moisture"] for r in rows(alone["parcel_table"])] == [
         r["soil_moisture"] for r in rows(shared["parcel_table"])
     ]
+
+
+def test_workers_get_the_fit_and_need_no_labels(cluster, run, tmp_path):
+    fake = landscape.FakeSeries(landscape.dates("2021-04-01", 14, 10), landscape.grid((72, 600)))
+    shapes, peaks = landscape.fields(fake.grid)
+    crops = np.where(peaks < 175, "early", "late").tolist()
+    labels = saved(tmp_path / "labels.geojson", layer(shapes, crop=crops))
+    job = {"imagery": fake.save(tmp_path / "cube.nc"), "weather": "none", "labels": labels}
+    job |= {"task": "crop-map", "label_field": "crop", "start": "2021-04-01", "end": "2021-08-20"}
+    alone = run(name="alone.tif", **job)
+
+    class RemovesLabels(kgvsf.Progress):
+        def show(self, stage, done, total):
+            if stage.startswith("Classifying"):
+                labels.unlink(missing_ok=True)
+
+    job |= {"output": tmp_path / "shared.tif", "scheduler": cluster.scheduler_address}
+    shared = kgvsf.run(job, RemovesLabels())
+    assert not labels.exists()
+    assert np.array_equal(pixels(alone["output"]), pixels(shared["output"]))
+
+
+def test_workers_find_inputs_that_are_named_from_the_current_folder(
+    cluster, fake, tmp_path, monkeypatch
+):
+    fake.save(tmp_path / "cube.nc")
+    monkeypatch.chdir(tmp_path)
+    job = {"task": "cloud-fill", "imagery": "cube.nc", "weather": "none", "date": "2021-06-10"}
+    result = kgvsf.run(job | {"output": "out.tif", "scheduler": cluster.scheduler_address})
+    assert np.array_equal(pixels(result["output"]), fake.counts[fake.index("2021-06-10")])
+
+
+def test_a_workers_warning_reaches_the_result(cluster, run):
+    parcels = layer([shapely.box(lon, 50, lon + 0.5, 50.001) for lon in (3, 5)], 4326)
+    result = run(
+        "soil-moisture",
+        aoi=parcels,
+        imagery="none",
+        weather="power",
+        start="2021-06-01",
+        end="2021-06-03",
+        scheduler=cluster.scheduler_address,
+    )
+    assert result["warnings"][0].startswith("In 2 of 2 groups of parcels: The area spans several")

@@ -253,6 +253,13 @@ def test_field_regression_predicts_parcels_with_no_record_even_in_season(run, cu
     assert facts(result)["backtest"]["mae"] < 0.2 * facts(result)["backtest"]["baseline_mae"]
 
 
+def test_large_records_that_differ_little_are_predicted_apart(run, cube):
+    records = layer(FIELDS, value=(1_000_000 + PEAKS / 100).tolist())
+    result = run("field-regression", imagery=cube, records=records, value_field="value", **SEASON)
+    predicted = pyogrio.raw.read(result["predictions"], columns=["predicted"])[3][0]
+    assert (predicted - 1_000_000) * 100 == pytest.approx(PEAKS, abs=8)
+
+
 @needs_shared
 def test_an_unlabelled_village_is_unknown_and_the_declared_fields_are_not(run):
     labels = SHARED / "data/labels/belgium-flanders-a.tif"

@@ -196,3 +196,10 @@ def test_stations_correct_the_level_only_nearby_and_with_a_year_of_rain():
     west, east, abroad = (stations.corrected(0.25, (x, 38), climate) for x in (-105, -85, 10))
     assert west < 0.2 < 0.3 < east and abroad == 0.25
     assert stations.corrected(0.25, (-105, 38), climate_of(np.ones((300, 5)))) == 0.25
+
+
+def test_readings_from_before_the_weather_are_counted_in_a_warning(soil, tmp_path):
+    days = np.arange(DAYS[0] - 100, DAYS[0] + 300)
+    probes = table(tmp_path / "probes.csv", days, soil_moisture=0.3 + days % 7 / 100)
+    warnings = soil(probes=probes)["warnings"]
+    assert any(warning.startswith("100 of 400 probe readings are left out") for warning in warnings)
