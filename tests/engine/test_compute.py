@@ -49,7 +49,7 @@ def test_it_leaves_no_file(cube, tmp_path, monkeypatch):
 
 
 def test_a_series_lies_along_time(cube):
-    series = {"start": "2021-06-05", "end": "2021-06-15", "step": 5}
+    series = {"start": "2021-06-05", "end": "2021-06-15", "step": 5, "ndvi": True}
     result = kgvsf.compute({"task": "cloud-fill", **series, **cube})
     dates = pd.date_range("2021-06-05", periods=3, freq="5D")
     assert result["series"].indexes["time"].equals(dates)

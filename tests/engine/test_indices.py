@@ -44,5 +44,5 @@ def test_an_index_gets_a_styled_layer_and_a_column(fake, run, tmp_path):
 
 def test_an_index_of_a_band_that_the_imagery_lacks_is_refused(fake, run, tmp_path):
     imagery = fake.save(tmp_path / "cube.nc", bands=("B02", "B03", "B04", "B08"))
-    with pytest.raises(InputError, match=r"ndmi.*B11"):
+    with pytest.raises(InputError, match="NDMI needs B8A and B11"):
         run("cloud-fill", imagery=imagery, weather="none", date=DAY, indices=["ndmi"])

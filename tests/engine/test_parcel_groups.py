@@ -32,7 +32,7 @@ def test_a_probe_calibrates_its_own_group_and_not_a_far_one(run, tmp_path):
 
 
 def test_readings_with_no_place_are_not_spread_over_far_parcels(run, tmp_path):
-    with pytest.raises(InputError, match="143 km apart.*lon and lat"):
+    with pytest.raises(InputError, match=r"143 km apart.*lon and lat"):
         run("soil-moisture", probes=probes(tmp_path / "p.csv"), **SOIL)
 
 
