@@ -4,7 +4,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 WITH_QGIS := $(BIN)/python -m scripts.with_qgis
 
-.PHONY: engine test lint demo package benchmark constraints clean
+.PHONY: engine test lint generate demo package benchmark constraints clean
 
 engine: .venv/engine.done
 
@@ -27,6 +27,9 @@ lint: .venv/dev.done
 
 test: lint
 	$(WITH_QGIS) $(BIN)/pytest --numprocesses 2 --dist loadfile
+
+generate: engine
+	$(BIN)/python -m scripts.generate
 
 package: engine
 	$(BIN)/python -m scripts.package dist

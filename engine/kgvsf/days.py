@@ -1,4 +1,4 @@
-"""Inside the engine a date is a whole number of days since 1970-01-01 (UTC)."""
+"""A `day` is a whole number of days since 1970-01-01, and a `date` is a `datetime.date`."""
 
 from datetime import UTC, date, datetime, timedelta
 from typing import Any
@@ -8,8 +8,8 @@ YEAR = 365.25
 _EPOCH = date(1970, 1, 1)
 
 
-def day_number(day: date) -> int:
-    return day.toordinal() - _EPOCH.toordinal()
+def day_number(calendar_date: date) -> int:
+    return calendar_date.toordinal() - _EPOCH.toordinal()
 
 
 def date_of(day: int) -> date:
@@ -17,6 +17,7 @@ def date_of(day: int) -> date:
 
 
 def iso(day: int) -> str:
+    """As YYYY-MM-DD."""
     return date_of(day).isoformat()
 
 
@@ -40,6 +41,7 @@ def off_season(days_apart: Any, year: float = YEAR) -> Any:
 
 
 def merged(periods: list[Period]) -> list[Period]:
+    """In order, with those that touch or overlap joined, and empty ones left out."""
     joined: list[Period] = []
     for first, last in sorted(p for p in periods if p[0] <= p[1]):
         if joined and first <= joined[-1][1] + 1:

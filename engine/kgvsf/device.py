@@ -77,6 +77,7 @@ def distinct(values: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
 
 
 def mixed_precision(device: torch.device) -> AbstractContextManager[object]:
+    """Within it, a card that has bfloat16 computes in that."""
     return torch.autocast(device.type, torch.bfloat16) if has_bfloat16(device) else nullcontext()
 
 

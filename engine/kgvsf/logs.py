@@ -13,6 +13,7 @@ def without_secrets(text: str) -> str:
 
 
 def reportable(error: Exception) -> KgvsfError:
+    """The error itself if the engine raised it, or else one that names the log."""
     if isinstance(error, KgvsfError):
         return error
     if isinstance(error, MemoryError):

@@ -40,10 +40,12 @@ class Progress:
         self.info(message)
 
     def check(self) -> None:
+        """Raises if the job has been cancelled."""
         if self.cancelled.is_set():
             raise CancelledError("Cancelled. Nothing was written.")
 
     def track(self, stage: str, items: Sequence[Item]) -> Iterator[Item]:
+        """The items, each shown as a step of the stage, until the job is cancelled."""
         for done, item in enumerate(items):
             self.check()
             self.show(stage, done, len(items))

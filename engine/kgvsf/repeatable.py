@@ -10,11 +10,7 @@ from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 
 from kgvsf.batching import CORES
-from kgvsf.request import Request
 
-# These two spend their time in single operations that are worth sharing among threads.
-ADAPT_THREADS = 2
-PRITHVI_THREADS = 8
 # The functions that torch hands to Intel's vector maths library, as far as the engine uses them.
 _VECTOR_MATHS = ("cos", "erf", "exp", "log", "sin", "sqrt", "tanh")
 # The running job's number of threads, and what undoes its settings, until torch has been set.
@@ -22,13 +18,13 @@ _waiting = ContextVar[tuple[int, ExitStack] | None]("waiting", default=None)
 
 
 @contextmanager
-def repeatable(request: Request) -> Iterator[None]:
+def repeatable(threads: int) -> Iterator[None]:
     """Fix the settings that change results, and give the caller's back afterwards."""
     from threadpoolctl import threadpool_limits
 
     with ExitStack() as stack:
         stack.enter_context(threadpool_limits(1, "blas"))
-        stack.callback(_waiting.reset, _waiting.set((_threads_for(request), stack)))
+        stack.callback(_waiting.reset, _waiting.set((threads, stack)))
         yield
 
 
@@ -41,12 +37,6 @@ def fix_torch_settings() -> None:
         threads, stack = waiting
         _waiting.set(None)
         stack.enter_context(_torch_settings(threads))
-
-
-def _threads_for(request: Request) -> int:
-    if getattr(request, "method", None) == "prithvi":
-        return PRITHVI_THREADS
-    return ADAPT_THREADS if request.task == "adapt" else 1
 
 
 @contextmanager

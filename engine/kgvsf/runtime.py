@@ -5,7 +5,9 @@ from contextlib import contextmanager
 
 from kgvsf.errors import KgvsfError
 
-NOT_FOUND, FAILED_TO_START = 126, 1114  # Windows' codes for a missing library, and a too old one
+# Windows' error codes.
+NOT_FOUND = 126
+FAILED_TO_START = 1114  # the library is too old
 
 
 @contextmanager

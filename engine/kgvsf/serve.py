@@ -18,18 +18,19 @@ GRACE_SECONDS = 5  # for a job to clean up once the parent has gone
 
 
 class PipeProgress(Progress):
+    """Tells of one job in JSON lines."""
+
     def __init__(self, pipe: TextIO, job: object) -> None:
         super().__init__()
-        self._pipe, self._job, self._lock = pipe, job, threading.Lock()
+        self._pipe = pipe
+        self._job = job
+        self._lock = threading.Lock()
 
     def send(self, event: str, **fields: object) -> None:
+        line = json.dumps({"event": event, "id": self._job, **fields})
         with self._lock:
             try:
-                print(
-                    json.dumps({"event": event, "id": self._job, **fields}),
-                    file=self._pipe,
-                    flush=True,
-                )
+                print(line, file=self._pipe, flush=True)
             except OSError:  # nobody is listening any more
                 self.cancelled.set()
 
@@ -44,6 +45,7 @@ Jobs = queue.Queue[tuple[Any, PipeProgress] | None]
 
 
 def serve() -> None:
+    """Do the jobs that arrive on standard input, until it closes or stays idle."""
     # The protocol gets descriptors of its own. A library that prints cannot corrupt it, and on
     # Windows a library that loads cannot hang on the read that is pending on standard input.
     requests = os.fdopen(os.dup(0), encoding="utf-8")

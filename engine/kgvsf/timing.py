@@ -14,7 +14,8 @@ def timed(stage: str, totals: dict[str, float] | None = None) -> Iterator[None]:
     outer = _clock.get()
     if totals is None:
         totals = outer[0] if outer else {}
-    token, start = _clock.set((totals, stage)), time.perf_counter()
+    token = _clock.set((totals, stage))
+    start = time.perf_counter()
     try:
         yield
     finally:
@@ -22,4 +23,5 @@ def timed(stage: str, totals: dict[str, float] | None = None) -> Iterator[None]:
         _clock.reset(token)
         totals[stage] = totals.get(stage, 0) + spent
         if outer:
-            outer[0][outer[1]] = outer[0].get(outer[1], 0) - spent
+            outer_totals, outer_stage = outer
+            outer_totals[outer_stage] = outer_totals.get(outer_stage, 0) - spent

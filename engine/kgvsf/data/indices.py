@@ -21,6 +21,8 @@ def normalised_difference(first: Any, second: Any, floor: float = 0) -> Any:
 
 @dataclass(frozen=True)
 class Index:
+    """A formula of bands, and the colours of its layer."""
+
     name: str
     bands: tuple[str, ...]
     formula: Callable[..., Any]  # of those bands, as reflectance x 10000

@@ -32,7 +32,10 @@ def run_task(request: Request, session: Session, scratch: Scratch, spread_km: fl
         on_device = request.model_copy(update={"device": device})
         token = GPU_PIXELS.set(batch_pixels)
         try:
-            with repeatable(request), Job(on_device, session, scratch, losses, spread_km) as job:
+            with (
+                repeatable(request.threads),
+                Job(on_device, session, scratch, losses, spread_km) as job,
+            ):
                 return task.run(on_device, job)
         finally:
             GPU_PIXELS.reset(token)

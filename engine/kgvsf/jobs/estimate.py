@@ -29,13 +29,14 @@ SECONDS_A_GROUP = 2.0
 
 def areas_of(request: Request, session: Session) -> list[Area]:
     """What the estimate of a job with no parcels is of. Only a dry run opens local imagery."""
-    if layer := request.aoi or getattr(request, "records", None):
-        area = read_area(layer, request.aoi_crs if request.aoi else "EPSG:4326")
+    settings = imagery_settings(request)
+    if settings.aoi:
+        area = read_area(settings.aoi, settings.aoi_crs)
         area.check_size()
         return [area]
     if not request.dry_run:
         return []
-    with Imagery(imagery_settings(request), session) as imagery:
+    with Imagery(settings, session) as imagery:
         grid = imagery.cube([]).grid
     return [Area(grid.extent.geom, grid.crs.proj, is_box=True)]  # type: ignore[union-attr]
 
@@ -65,7 +66,7 @@ def estimate(request: Request, areas: Sequence[Area]) -> dict[str, Any]:
     return {
         "download_mb": math.ceil(download / 1e6),
         "disk_mb": math.ceil(megapixels * megabytes_each),
-        "minutes": round(seconds / 60 + getattr(request, "minutes", 0), 1),
+        "minutes": round(seconds / 60 + request.training_minutes, 1),
         "weather_calls": round(calls),
     }
 
@@ -97,7 +98,6 @@ def _pixels_computed(area: Area) -> float:
 def _pixels_read(area: Area) -> float:
     west, south, east, north = area.outline(f"EPSG:{area.zone()}").bounds
     columns = (east - west) / PIXEL_METRES + BLOCK_PIXELS
-    rows = (
-        north - south
-    ) / PIXEL_METRES + BLOCK_PIXELS / 2  # a block is read only as far as needed
+    # A block is read only as far down as needed.
+    rows = (north - south) / PIXEL_METRES + BLOCK_PIXELS / 2
     return columns * rows

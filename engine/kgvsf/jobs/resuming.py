@@ -59,6 +59,7 @@ class Journal:
         return bool(files) and are_intact and not any(".new" in ending for ending in files)
 
     def add(self, output: Path) -> None:
+        """Note that this part is finished."""
         with self._path.open("a") as log:
             log.write(f"{output.name}\n")
 
@@ -67,11 +68,13 @@ class Journal:
         _remove_journal(self._path.parent)
 
     def close_if_empty(self) -> None:
+        """With no part finished there is nothing to resume."""
         if not _words_of(self._path)[3:]:
             self.close()
 
 
 def parts_folder(request: Request) -> Path:
+    """`NAME.parts`, beside the output."""
     return request.output.with_suffix(".parts")
 
 

@@ -26,7 +26,8 @@ def networks_in(folder: Path) -> list[str]:
 
 def check_model(request: Request) -> None:
     """Refuse a `model` of which the job would use nothing. A dry run fetches no repository."""
-    model, needed = request.model, request.networks
+    model = request.model
+    needed = request.networks
     if model and not needed:
         raise InputError(f"{request.task} uses no network. Leave model empty.")
     if model and request.dry_run and not model.is_absolute():
@@ -38,6 +39,7 @@ def check_model(request: Request) -> None:
 
 
 def require_any(model: Path, needed: Sequence[str], job: str) -> None:
+    """Refuse a model that holds none of the networks that are `needed`."""
     folder = model_folder(model, *MODEL_FILES)
     held = networks_in(folder)
     if set(held) & set(needed):

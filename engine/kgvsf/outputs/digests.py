@@ -32,6 +32,7 @@ def digest_of(path: Path) -> str:
 
 
 def value_digest(value: object) -> str:
+    """Of anything that JSON can hold."""
     return _short(hashlib.sha256(json.dumps(value, sort_keys=True).encode()))
 
 

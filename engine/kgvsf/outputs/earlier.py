@@ -16,6 +16,8 @@ MOST_PROVENANCES = 10  # each one that the user edits makes the next take anothe
 
 
 class EarlierFiles:
+    """As the provenance beside them lists them, when this is made."""
+
     def __init__(self, output: OutputName) -> None:
         self.output = output
         self._digests = _listed(output) or _unlisted(output)

@@ -4,24 +4,26 @@ import hashlib
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 
+EVENT_LENGTH = timedelta(minutes=15)
+
 
 def calendar(
     events: Iterable[tuple[datetime, str]], place: tuple[float, float], made: datetime
 ) -> bytes:
     """Each event is a UTC time and a title. Importing a later file updates the same passes."""
+    longitude, latitude = place
     lines = ["BEGIN:VCALENDAR", "VERSION:2.0", "PRODID:-//KG-VSF//Next clear date//EN"]
     for start, title in events:
-        identity = hashlib.sha256(
-            f"{place[0]:.3f} {place[1]:.3f} {start:%F %H}".encode()
-        ).hexdigest()[:24]
+        place_and_hour = f"{longitude:.3f} {latitude:.3f} {start:%F %H}"
+        identity = hashlib.sha256(place_and_hour.encode()).hexdigest()[:24]
         lines += [
             "BEGIN:VEVENT",
             f"UID:{identity}",
             f"DTSTAMP:{made:%Y%m%dT%H%M%SZ}",
             f"DTSTART:{start:%Y%m%dT%H%M%SZ}",
-            f"DTEND:{start + timedelta(minutes=15):%Y%m%dT%H%M%SZ}",
+            f"DTEND:{start + EVENT_LENGTH:%Y%m%dT%H%M%SZ}",
             f"SUMMARY:{_escaped(title)}",
-            f"GEO:{place[1]:.4f};{place[0]:.4f}",
+            f"GEO:{latitude:.4f};{longitude:.4f}",
             "TRANSP:TRANSPARENT",
             "END:VEVENT",
         ]

@@ -11,6 +11,8 @@ ATTRIBUTE_TABLE = ".aux.xml"
 
 @dataclass(frozen=True)
 class OutputName:
+    """The output that the user named, and the files that are named after it."""
+
     path: Path
     is_folder: bool = False  # its files then lie within it, and an ending is a whole name
     is_users_choice: bool = True  # as against the name of one part of a larger job
@@ -30,6 +32,7 @@ class OutputName:
 
     @property
     def provenance(self) -> str:
+        """The ending of the provenance file."""
         return "adaptation.json" if self.is_folder else ".json"
 
     def file(self, ending: str) -> Path:
@@ -41,6 +44,7 @@ class OutputName:
 
 
 def suffix_of(ending: str) -> str:
+    """`.tif` of `.quality.tif`."""
     return PurePath(f"name{ending}").suffix
 
 

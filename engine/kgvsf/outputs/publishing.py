@@ -70,6 +70,7 @@ class Publication:
     def carry_out(
         self, staging: Staging, provenance: dict[str, Any] | None, progress: Progress
     ) -> None:
+        """Write the provenance, exchange the files, and warn of those that were kept."""
         stem = self._output.stem
         for ending, name in self.names.items():
             if name != ending:

@@ -16,17 +16,23 @@ from kgvsf.version import __version__
 
 @dataclass(frozen=True)
 class Picture:
+    """A small image within the report."""
+
     caption: str
     pixels: NDArray[np.uint8]  # (y, x, 3)
 
     @property
     def address(self) -> str:
-        Image.fromarray(self.pixels).save(buffer := io.BytesIO(), "PNG", compress_level=1)
+        """A URL that holds the picture itself."""
+        buffer = io.BytesIO()
+        Image.fromarray(self.pixels).save(buffer, "PNG", compress_level=1)
         return f"data:image/png;base64,{base64.b64encode(buffer.getvalue()).decode()}"
 
 
 @dataclass(frozen=True)
 class Table:
+    """It is left out if it has no rows."""
+
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[object]]
@@ -35,6 +41,8 @@ class Table:
 
 @dataclass(frozen=True)
 class Report:
+    """The verdict is one or two sentences, and is also the job's answer."""
+
     title: str
     verdict: str
     notes: Sequence[str] = ()

@@ -16,6 +16,8 @@ _LEFT = "left"  # what `_LEAVING` is renamed to once all old files are in it
 
 
 class Staging:
+    """It lies in the output's folder, so that a move is a rename. A lock shows that its job lives."""
+
     def __init__(self, folder: Path) -> None:
         _clear_abandoned(folder)
         # Not `mkdtemp`: on Windows its files would stay readable by their author alone.

@@ -63,6 +63,7 @@ def true_colour(counts: NDArray[np.uint16], bands: Sequence[str]) -> NDArray[np.
 
 
 def image_style(bands: Sequence[str], period: Period | None) -> str:
+    """True colour. With a `period`, the temporal controller shows it only then."""
     channels = dict(zip(("red", "green", "blue"), colour_bands(bands), strict=True))
     periods = _periods([period] if period else [])
     return render(
@@ -92,6 +93,7 @@ def class_colours(count: int) -> list[str]:
 
 
 def rgb(colour: str) -> tuple[int, ...]:
+    """Red, green and blue of `#rrggbb`, from 0 to 255."""
     return tuple(bytes.fromhex(colour[1:]))
 
 

@@ -11,6 +11,7 @@ _UNWRITABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]
 
 
 def render(template: str, **values: Any) -> str:
+    """`template` is a file in `layouts/`."""
     text = _environment().get_template(template).render(values)
     return _UNWRITABLE.sub("\N{REPLACEMENT CHARACTER}", text)
 

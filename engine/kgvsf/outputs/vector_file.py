@@ -14,7 +14,8 @@ import shapely
 # Out of the way of the user's own columns.
 _OWN_NAMES = {"FID": "kgvsf_fid", "GEOMETRY_NAME": "kgvsf_geometry"}
 _DTYPES = {"boolean": "bool", "integer": "int64", "real": "float64"}
-_GDAL_UTC, _GDAL_ZONE_STEP = 100, timedelta(minutes=15)  # its code for an unknown zone is 0
+_GDAL_UTC = 100  # its code for an unknown zone is 0
+_GDAL_ZONE_STEP = timedelta(minutes=15)
 
 
 def write_features(
@@ -46,7 +47,8 @@ def with_results(
     taken = set(_OWN_NAMES.values())
     theirs = {name.casefold() for name in own}
     for name, values in own.items():
-        free, number = name, 1
+        free = name
+        number = 1
         while free.casefold() in taken or (free != name and free.casefold() in theirs):
             number += 1
             free = f"{name}_{number}"

@@ -226,6 +226,21 @@ class Request(BaseModel):
         return []
 
     @property
+    def threads(self) -> int:
+        """How many share each of torch's operations. Results depend on it, so it is fixed."""
+        return 1
+
+    @property
+    def default_area(self) -> Layer | None:
+        """A layer in another field that gives the area, if there is no `aoi`."""
+        return None
+
+    @property
+    def training_minutes(self) -> float:
+        """What the user allows for training, whatever the area."""
+        return 0
+
+    @property
     def can_split(self) -> bool:
         """Whether each group of parcels can be a job of its own."""
         return True

@@ -8,7 +8,7 @@ from kgvsf.progress import Progress
 
 @dataclass(frozen=True)
 class Session:
-    """It lasts for one job."""
+    """One job's access to services, which its parts and retries share."""
 
     progress: Progress = field(default_factory=Progress)
     weather_key: str | None = field(default=None, repr=False)  # for Open-Meteo's paid service

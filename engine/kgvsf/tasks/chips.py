@@ -119,7 +119,7 @@ def _on_worker(
 
     with (
         tempfile.TemporaryDirectory() as folder,
-        repeatable(order.request),
+        repeatable(order.request.threads),
         Job(order.request, session, Scratch(Path(folder)), losses) as job,
     ):
         cubes = [job.cube(*periods) for periods in order.searches]

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import fields, replace
 from functools import cached_property
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 from kgvsf.data.cube import Cube, centre_of
 from kgvsf.days import Period, day_number
@@ -29,7 +28,10 @@ if TYPE_CHECKING:
 def imagery_settings(request: Request) -> ImagerySettings:
     """The fields of the request that say which imagery to read."""
     names = [field.name for field in fields(ImagerySettings)]
-    return ImagerySettings(**{name: getattr(request, name) for name in names})
+    settings = ImagerySettings(**{name: getattr(request, name) for name in names})
+    if request.default_area and not request.aoi:
+        return replace(settings, aoi=request.default_area, aoi_crs="EPSG:4326")
+    return settings
 
 
 class Job:
@@ -71,11 +73,6 @@ class Job:
     def area(self) -> Area | None:
         """None for all of the local imagery."""
         return self.imagery.area
-
-    def default_to_area(self, layer: dict[str, Any] | Path) -> None:
-        """Before any imagery is read: use that layer's polygons, if the request has no `aoi`."""
-        if not self.request.aoi:
-            self._settings = replace(self._settings, aoi=layer, aoi_crs="EPSG:4326")
 
     def cube(self, *periods: Period) -> Cube:
         """The area's acquisitions within those periods, up to `as_of`; there may be none."""

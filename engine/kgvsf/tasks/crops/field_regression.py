@@ -39,7 +39,6 @@ def run(request: FieldRegression, job: Job) -> Result:
     column = parcels.column(request.value_field, "value_field")
     records, is_date = numbers_or_days(parcels.name, parcels.ids, column)
     _require(int(np.isfinite(records).sum()))
-    job.default_to_area(request.records)
     season = open_season(request, job)
     shapes = in_pixel_units(parcels, season.cube.grid)
     features, seen = _parcel_means(season, shapes)

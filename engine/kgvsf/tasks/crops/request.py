@@ -194,3 +194,7 @@ class FieldRegression(SeasonRequest):
     @property
     def networks(self) -> tuple[str, ...]:
         return ("spear",)
+
+    @property
+    def default_area(self) -> Layer:
+        return self.records

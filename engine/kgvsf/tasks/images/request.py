@@ -23,6 +23,9 @@ from kgvsf.request.fields import Choices, Date, Folder, PathUnless, Text, words
 
 MAX_SERIES_DATES = 400
 MAX_TRAINING_MINUTES = 24 * 60
+# These two spend their time in single operations that are worth sharing among threads.
+ADAPT_THREADS = 2
+PRITHVI_THREADS = 8
 METHOD_HELP = (
     "auto lets the backtest blend the anchor (each pixel's own observations) and the network"
 )
@@ -65,6 +68,10 @@ class ImageRequest(Request):
     @property
     def networks(self) -> tuple[str, ...]:
         return ("prithvi",) if self.method == "prithvi" else ("kgvsf",)
+
+    @property
+    def threads(self) -> int:
+        return PRITHVI_THREADS if self.method == "prithvi" else 1
 
     def writes(self, role: str) -> bool:
         if role in ("ndvi", "change"):  # the rows of parcels need them
@@ -277,6 +284,14 @@ class Adapt(Request):
     @property
     def networks(self) -> tuple[str, ...]:
         return ("prithvi",) if self.method == "prithvi" else ("kgvsf",)
+
+    @property
+    def threads(self) -> int:
+        return PRITHVI_THREADS if self.method == "prithvi" else ADAPT_THREADS
+
+    @property
+    def training_minutes(self) -> float:
+        return self.minutes
 
     def writes(self, role: str) -> bool:
         return role in REPORTS or role.startswith(self.networks)
