@@ -51,8 +51,12 @@ def extra_bands(available: Collection[str], taken: Collection[str] = BANDS) -> t
 
 
 def in_product_order(available: Collection[str]) -> tuple[str, ...]:
-    """The bands that a cube takes from those `available`, in the order of its outputs."""
-    return core_bands(available)
+    """The bands that a cube takes from those `available`, in the order of its outputs.
+
+    Extra bands are estimated from the others, so alone they count as none.
+    """
+    core = core_bands(available)
+    return core + extra_bands(available) if core else ()
 
 
 def filled_slots(slots: Sequence[str], bands: Sequence[str]) -> dict[int, int]:
