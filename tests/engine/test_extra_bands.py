@@ -1,8 +1,11 @@
 """Bands that no network takes are filled and forecast, and change nothing else."""
 
 import json
+import shutil
 from datetime import UTC, datetime
+from pathlib import Path
 
+import netCDF4
 import numpy as np
 import pytest
 import rasterio
@@ -21,6 +24,7 @@ from kgvsf.models.store import SHIPPED, load_model, save_model
 from kgvsf.outputs.cube_file import cube_file
 from tests.support import landscape
 from tests.support.files import facts, pixels
+from tests.support.prithvi import save_checkpoint
 
 CPU = torch.device("cpu")
 TEN = (*BANDS, "B05", "B06", "B07", "B08")
@@ -184,6 +188,29 @@ def test_every_band_of_a_cube_has_one_slot(available):
     bands = in_product_order(available)
     filled = filled_slots(BANDS + EXTRA_BANDS, bands)
     assert list(filled.values()) == list(range(len(bands)))
+
+
+def test_a_model_that_the_first_release_adapted_is_found_among_extra_bands(
+    run, tmp_path, monkeypatch
+):
+    stored = Path(__file__).parents[1] / "stored" / "1"
+    monkeypatch.setenv("KGVSF_HOME", str(tmp_path / "home"))
+    shutil.copytree(stored / "adapted", tmp_path / "home" / "adapted")
+    cube = shutil.copyfile(stored / "field.nc", tmp_path / "field.nc")
+    with netCDF4.Dataset(cube, "a") as file:
+        for band in EXTRA_BANDS:
+            file.createVariable(band, "u2", ("time", "y", "x"))[:] = file["B8A"][:]
+            file[band].grid_mapping = file["B8A"].grid_mapping
+    result = run("future-image", imagery=str(cube), date="2021-06-15", as_of="2021-05-26")
+    assert descriptions(result["output"]) == TEN
+    assert facts(result)["model"]["adapted"]
+
+
+def test_prithvi_fills_only_the_six(ten, run, tmp_path):
+    fields = {"date": DAY, "method": "prithvi", "model": save_checkpoint(tmp_path)}
+    result = run("cloud-fill", **ten.save(tmp_path / "ten.nc"), **fields)
+    assert descriptions(result["output"]) == BANDS
+    assert pixels(result["output"]).min() > 0
 
 
 def test_a_card_names_its_bands_and_one_without_them_means_the_six(tmp_path):

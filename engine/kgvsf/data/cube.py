@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from odc.geo.geobox import GeoBox
 
+from kgvsf.data.bands import core_bands
 from kgvsf.data.sensors import Sensor, sensor_of
 from kgvsf.data.weather import Weather
 from kgvsf.data.windows import Window, moved
@@ -96,6 +97,10 @@ class Cube(ABC):
     def prefetch(self, time_indices: Sequence[int], window: Window) -> None:  # noqa: B027
         """Start getting bands that will soon be read."""
 
+    def drop_extra_bands(self) -> None:
+        """From here on, read only the bands that fill the slots of `BANDS`."""
+        self.bands = core_bands(self.bands)
+
     @abstractmethod
     def close(self) -> None:
         """Release files and threads."""
@@ -135,6 +140,10 @@ class Subcube(Cube):
 
     def prefetch(self, time_indices: Sequence[int], window: Window) -> None:
         self._cube.prefetch(*self._in_parent(time_indices, window))
+
+    def drop_extra_bands(self) -> None:
+        self._cube.drop_extra_bands()
+        super().drop_extra_bands()
 
     def close(self) -> None:
         self._cube.close()

@@ -221,6 +221,11 @@ class Request(BaseModel):
         return ()
 
     @property
+    def uses_extra_bands(self) -> bool:
+        """Whether the job reads the imagery's bands beyond those that the networks take."""
+        return False
+
+    @property
     def dates(self) -> list[dt.date]:
         """The days that each get an image of their own."""
         return []

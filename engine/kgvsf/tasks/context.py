@@ -77,6 +77,8 @@ class Job:
     def cube(self, *periods: Period) -> Cube:
         """The area's acquisitions within those periods, up to `as_of`; there may be none."""
         cube = self.imagery.cube(periods)
+        if not self.request.uses_extra_bands:
+            cube.drop_extra_bands()
         self._cubes.append((periods, cube))
         return cube
 

@@ -89,6 +89,7 @@ def evaluate(
     scores: dict[tuple[Case, str], list[Scores]] = defaultdict(list)
     for path in progress.track("Evaluating", cubes):
         with closing(NetcdfCube(path)) as cube:
+            cube.drop_extra_bands()
             sample = _clear_sample(cube, device)
             if sample is None:
                 progress.warn(f"{path} has too few clear dates to be scored.")

@@ -86,6 +86,7 @@ def _matches(pattern: Path) -> list[Path]:
 
 def _cube_site(path: Path, entry: RecipeSource, data: Path, progress: Progress) -> Site:
     with closing(NetcdfCube(path)) as cube:
+        cube.drop_extra_bands()
         if entry.weather == "auto":
             weather = cube.weather or Weather()
         elif entry.weather == "none":

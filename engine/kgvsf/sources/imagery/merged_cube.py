@@ -62,6 +62,11 @@ class MergedCube(Cube):
 
         return self._merged(time_indices, window, read)
 
+    def drop_extra_bands(self) -> None:
+        for cube in self._cubes:
+            cube.drop_extra_bands()
+        super().drop_extra_bands()
+
     def close(self) -> None:
         """The cubes are their opener's to close."""
 

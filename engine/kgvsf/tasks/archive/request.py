@@ -20,6 +20,10 @@ class Fetch(PeriodRequest):
     unused = ("model", "device")
     outputs = {"output": Output(None, "file", "Cube"), "provenance": REPORTS["provenance"]}
 
+    @property
+    def uses_extra_bands(self) -> bool:
+        return True
+
 
 class Passes(PeriodRequest):
     """List an area's acquisitions with their cloud."""

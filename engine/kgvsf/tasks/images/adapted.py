@@ -7,6 +7,7 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
+from kgvsf.data.bands import core_bands
 from kgvsf.data.cube import Cube
 from kgvsf.days import day_number, iso
 from kgvsf.errors import InputError
@@ -20,7 +21,11 @@ from kgvsf.tasks.context import Job
 
 def grid_key(cube: Cube) -> str:
     """The name of the folder with the models adapted to that grid and those bands."""
-    about = [cube.grid.shape.yx, [round(v, 7) for v in cube.grid.affine[:6]], cube.bands]
+    about = [
+        cube.grid.shape.yx,
+        [round(v, 7) for v in cube.grid.affine[:6]],
+        core_bands(cube.bands),
+    ]
     return hashlib.sha256(json.dumps(about).encode()).hexdigest()[:16]
 
 
@@ -28,6 +33,7 @@ def fingerprint(job: Job, days: Sequence[int]) -> str:
     """A digest of pixels on those days: the same place may be seen in other imagery."""
     cube = job.cube(*((day, day) for day in days))
     counts = cube.read_bands(range(len(cube.days)), MaskSample(cube, job.area).blocks[0])
+    counts = counts[:, : len(core_bands(cube.bands))]  # the model has seen no others
     return hashlib.sha256(counts.tobytes()).hexdigest()[:16]
 
 

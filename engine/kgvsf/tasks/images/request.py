@@ -73,6 +73,10 @@ class ImageRequest(Request):
     def threads(self) -> int:
         return PRITHVI_THREADS if self.method == "prithvi" else 1
 
+    @property
+    def uses_extra_bands(self) -> bool:
+        return self.method != "prithvi"
+
     def writes(self, role: str) -> bool:
         if role in ("ndvi", "change"):  # the rows of parcels need them
             return "ndvi" in self.wanted_indices or bool(self.parcels)
