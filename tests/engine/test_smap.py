@@ -6,6 +6,7 @@ import pytest
 from kgvsf import InputError
 from kgvsf.days import iso
 from kgvsf.sources.ground.smap import read_smap
+from tests.support import landscape
 
 
 def test_smap_files_are_read_at_the_right_cell(tmp_path):
@@ -66,3 +67,12 @@ def test_a_subset_is_located_by_its_own_coordinates(tmp_path, name, layout, cell
     subset(tmp_path / name, "none", cell_metres)
     with pytest.raises(InputError, match="has no coordinates"):
         read_smap(tmp_path, 0.01, 0.01)
+
+
+def test_files_of_another_place_are_refused_however_little_imagery_there_is(run, tmp_path):
+    (folder := tmp_path / "smap").mkdir()
+    subset(folder / "SMAP_L3_SM_P_E_20210601_R19240_001.h5", "degrees", 9008.055)
+    imagery = landscape.FakeSeries(landscape.dates("2021-06-01", 2)).save(tmp_path / "cube.nc")
+    period = {"start": "2021-06-01", "end": "2021-06-06"}
+    with pytest.raises(InputError, match="SMAP"):
+        run("soil-moisture", imagery=imagery, weather="power", smap=folder, **period)

@@ -7,6 +7,7 @@ import shapely
 from shapely.geometry import mapping
 
 from kgvsf.errors import InputError
+from kgvsf.progress import Progress
 from kgvsf.request import Request
 from kgvsf.sources.vectors.area import WGS84, Area, read_area
 from kgvsf.sources.vectors.features import Features, read_features
@@ -23,17 +24,17 @@ class Group:
     area: Area
 
 
-def parcels_of(request: Request) -> Features | None:
+def parcels_of(request: Request, progress: Progress) -> Features | None:
     """`parcels`, or an `aoi` of several features, for the tasks that have a result by parcel."""
     if request.parcel_cell_km is None:
         if request.parcels:
             raise InputError(f"{request.task} has no results by parcel. Give the layer as aoi.")
         return None
     if request.parcels:
-        return read_features(request.parcels)
+        return read_features(request.parcels, progress=progress)
     if request.aoi is None or isinstance(request.aoi, tuple):
         return None
-    layer = read_features(request.aoi, request.aoi_crs)
+    layer = read_features(request.aoi, request.aoi_crs, progress)
     return layer if len(layer) > 1 else None
 
 

@@ -28,7 +28,7 @@ class Work:
         for warning in request.idle_fields():
             session.progress.warn(warning)
         self._session = session
-        self._parcels = parcels_of(request)
+        self._parcels = parcels_of(request, session.progress)
         self._groups = group_parcels(request, self._parcels) if self._parcels else []
         areas = [group.area for group in self._groups] or areas_of(request, session)
         self.cost = estimate(request, areas)

@@ -33,6 +33,7 @@ from kgvsf.screening.stack import Stack
 from kgvsf.sources.imagery.mask_sample import GOOD_SHARE, MaskSample
 from kgvsf.sources.imagery.netcdf_cube import NetcdfCube
 from kgvsf.sources.weather.as_of import WeatherAsOf
+from kgvsf.sources.weather.checks import checked
 from kgvsf.training.cgan import train_cgan
 from kgvsf.training.corpus import read_corpus
 from kgvsf.training.gap_filling import cloud_shapes, resized
@@ -94,7 +95,7 @@ def evaluate(
             if sample is None:
                 progress.warn(f"{path} has too few clear dates to be scored.")
                 continue
-            weather = cube.weather or Weather()
+            weather = checked(cube.weather or Weather(), f"The weather of {path.name}", progress)
             if published:
                 rivals["prithvi"] = _prithvi_filler(PrithviFiller.for_cube(published.network, cube))
         for case, trial, hidden in _cases(sample, weather, seen_until):

@@ -19,6 +19,7 @@ from kgvsf.progress import Progress
 from kgvsf.screening.missed_cloud import screen_points
 from kgvsf.screening.stack import MAX_COUNT, Stack
 from kgvsf.sources.imagery.netcdf_cube import NetcdfCube
+from kgvsf.sources.weather.checks import checked
 from kgvsf.sources.weather.table import read_weather_csv
 from kgvsf.training.corpus import Site, Source, write_source
 from kgvsf.training.minicubes import is_minicube, read_minicube
@@ -88,7 +89,7 @@ def _cube_site(path: Path, entry: RecipeSource, data: Path, progress: Progress) 
     with closing(NetcdfCube(path)) as cube:
         cube.drop_extra_bands()
         if entry.weather == "auto":
-            weather = cube.weather or Weather()
+            weather = checked(cube.weather or Weather(), f"The weather of {path.name}", progress)
         elif entry.weather == "none":
             weather = Weather()
         else:

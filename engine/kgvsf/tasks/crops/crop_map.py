@@ -23,7 +23,9 @@ NOTABLY_MORE_UNKNOWN = 0.1  # of the area, than where a classifier was trained
 
 def run(request: CropMap, job: Job) -> Result:
     """Learn once, on labels and a sample of the area, and then classify each chip."""
-    reference = read_features(request.validation) if request.validation else None
+    reference = None
+    if request.validation:
+        reference = read_features(request.validation, progress=job.progress)
     season, learnt = learn(request, job)
     model = learnt.model
     places = season.sample_places()

@@ -35,9 +35,9 @@ PAINTED_SIDE = 4 * CHIP
 
 def run(request: FieldRegression, job: Job) -> Result:
     """Every parcel that was seen clear gets a prediction, whether or not it has a record."""
-    parcels = read_features(request.records)
+    parcels = read_features(request.records, progress=job.progress)
     column = parcels.column(request.value_field, "value_field")
-    records, is_date = numbers_or_days(parcels.name, parcels.ids, column)
+    records, is_date = numbers_or_days(parcels.name, parcels.ids, column, job.progress)
     _require(int(np.isfinite(records).sum()))
     season = open_season(request, job)
     shapes = in_pixel_units(parcels, season.cube.grid)

@@ -90,7 +90,7 @@ def read_labels(
 ) -> Labels:
     """From a raster of class codes, or from features whose `field` names their class."""
     if not isinstance(source, Path) or source.suffix.lower() not in RASTER_DRIVERS:
-        return _feature_labels(read_features(source), field, grid, progress)
+        return _feature_labels(read_features(source, progress=progress), field, grid, progress)
     try:
         with rasterio.open(source, driver=RASTER_DRIVERS[source.suffix.lower()]) as raster:
             return raster_labels(raster, grid, area, {})

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 import numpy as np
 
 from kgvsf.data.bands import Sky
-from kgvsf.data.cube import MAX_DATES, Cube, centre_of
+from kgvsf.data.cube import MAX_DATES, Cube
 from kgvsf.data.weather import Weather
 from kgvsf.days import day_number
 from kgvsf.models.networks.image_model import ImageModel
@@ -14,7 +14,6 @@ from kgvsf.outputs.raster import Raster
 from kgvsf.outputs.report import Table
 from kgvsf.screening.stack import Stack
 from kgvsf.sources.ground.probes import Readings
-from kgvsf.sources.ground.smap import read_smap
 from kgvsf.sources.imagery.mask_sample import MaskSample
 from kgvsf.tasks.context import Job
 from kgvsf.tasks.soil.calibration import Estimate
@@ -99,9 +98,9 @@ def map_wetness(
 
 
 def choose_reference(
-    request: SoilMoisture,
-    cube: Cube,
+    job: Job,
     probes: Readings | None,
+    smap: Readings | None,
     weather: Weather,
     simulation: Simulation,
 ) -> Reference:
@@ -109,14 +108,14 @@ def choose_reference(
     if probes:
         name = "the probes"
         days, values = probes.daily()
-    elif request.smap:
+    elif smap:
         name = "SMAP"
-        days, values = read_smap(request.smap, *centre_of(cube.grid)).daily()
+        days, values = smap.daily()
     else:
         name = "ERA5-Land"
         days = simulation.days
         values = weather.on(["soil_moisture"], days)[:, 0]
-    last = min(day_number(request.as_of), simulation.days[-1])
+    last = min(job.as_of, simulation.days[-1])
     kept = np.isfinite(values) & (days >= simulation.days[0]) & (days <= last)
     return Reference(name, days[kept], values[kept])
 

@@ -1,4 +1,4 @@
-"""The probe readings that belong to a job's area and days, and the estimate that they calibrate."""
+"""The ground readings that belong to a job's area and days, and the estimate that they calibrate."""
 
 from dataclasses import asdict
 
@@ -6,6 +6,7 @@ import numpy as np
 
 from kgvsf.errors import InputError
 from kgvsf.sources.ground.probes import FAR_KM, FarProbesError, Readings, read_probes
+from kgvsf.sources.ground.smap import read_smap
 from kgvsf.tasks.context import Job
 from kgvsf.tasks.soil import calibration
 from kgvsf.tasks.soil.calibration import Estimate
@@ -61,6 +62,18 @@ def usable_readings(probes: Readings, simulation: Simulation, job: Job) -> Readi
         f"{(is_frozen & ~is_later).sum()} on frozen ground."
     )
     return probes[kept]
+
+
+def smap_readings(
+    request: SoilMoisture, job: Job, place: tuple[float, float], probes: Readings | None
+) -> Readings | None:
+    """Those of the place's cell, unless `probes` make them needless."""
+    if not request.smap:
+        return None
+    if probes:
+        job.progress.warn("smap has no effect: the probes take its place.")
+        return None
+    return read_smap(request.smap, *place, job.progress)
 
 
 def estimate_from(simulation: Simulation, probes: Readings | None) -> Estimate:

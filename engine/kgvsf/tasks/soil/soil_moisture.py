@@ -23,7 +23,13 @@ from kgvsf.tasks.soil.imagery import (
     map_wetness,
     sample_imagery,
 )
-from kgvsf.tasks.soil.readings import estimate_from, measure_error, readings_near, usable_readings
+from kgvsf.tasks.soil.readings import (
+    estimate_from,
+    measure_error,
+    readings_near,
+    smap_readings,
+    usable_readings,
+)
 from kgvsf.tasks.soil.report import history_years, soil_report
 from kgvsf.tasks.soil.request import SoilMoisture
 from kgvsf.tasks.soil.simulation import Simulation, simulate
@@ -58,6 +64,7 @@ def run(request: SoilMoisture, job: Job) -> Result:
     if not _is_in_north_america(*place):
         simulation = replace(simulation, level_error=ABROAD_FACTOR * simulation.level_error)
     probes = usable_readings(probes, simulation, job) if probes else None
+    smap = smap_readings(request, job, place, probes) if cube else None
     estimate = estimate_from(simulation, probes)
     factor, findings = measure_error(simulation, probes)
 
@@ -65,7 +72,7 @@ def run(request: SoilMoisture, job: Job) -> Result:
     credits = list(weather.credits)
     wetness = None
     if cube and (imagery := sample_imagery(job, cube)):
-        reference = choose_reference(request, cube, probes, weather, simulation)
+        reference = choose_reference(job, probes, smap, weather, simulation)
         credits = cube_credits(cube, imagery.time_indices, credits)
         facts["scenes"] = imagery.masks.scenes(imagery.time_indices)
         wetness, of_wetness = map_wetness(request, job, imagery, probes, credits)
