@@ -5,7 +5,7 @@ from datetime import date
 
 import numpy as np
 import pytest
-import rasterio
+import rasterio.shutil
 from odc.geo.geobox import GeoBox
 
 from kgvsf import InputError
@@ -154,6 +154,7 @@ def test_every_producer_gives_the_same_scene(tmp_path, write):
         ("LE07_L2SP_198025_20230611_20230613_02_T1_SR_B4.TIF", BANDS, "Landsat 4 to 7"),
         ("LC08_L1TP_198025_20230611_20230613_02_T1_B4.TIF", BANDS, "Landsat Level-1"),
         ("2023-06-11.tif", OLI, "Landsat"),
+        ("2023-06-11.tif", ("B1", "B2", "B3", "B4", "B5", "NDVI"), "Landsat"),
         ("Landsat 8/2023-06-11.tif", BANDS, "Landsat"),
         ("MOD09GA_2023-06-11.tif", BANDS, "MODIS"),
         ("2014-06-11.tif", BANDS, "before the first image of Sentinel-2"),
@@ -246,3 +247,10 @@ def test_landsat_in_a_catalogue_is_named_and_not_read(services, fetch):
     counts, _, warnings = fetch(start=JUNE, end="2023-06-12")
     assert len(counts) == 1
     assert "not Sentinel-2 Level-2A" in warnings[0]
+
+
+def test_band_files_copied_out_of_level_1c_are_refused(tmp_path):
+    save(tmp_path / "band.tif", COUNTS[2])
+    rasterio.shutil.copy(tmp_path / "band.tif", band := tmp_path / "T31UES_20230611T104021_B04.jp2")
+    with pytest.raises(InputError, match="Level-1C"):
+        read(band)

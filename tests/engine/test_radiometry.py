@@ -180,3 +180,10 @@ def test_a_dark_winter_scene_keeps_its_declared_offset(services, run):
         120,
     ]
     assert not result["warnings"]
+
+
+def test_a_sliver_of_a_swath_is_scaled_like_the_rest():
+    stored = np.zeros((1, 6, 100, 100))
+    stored[..., 1:33, 1] = even()[..., 0] / 1e4
+    counts = read(dataset(stored, [JUNE], grid=landscape.grid(100))).counts
+    assert np.array_equal(counts[0, :, 1:33, 1], even()[..., 0])

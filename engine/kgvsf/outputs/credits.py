@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from kgvsf.data.cube import Cube
-from kgvsf.data.sensors import SENSORS, SENTINEL_2, Sensor
+from kgvsf.data.sensors import SENSORS
 from kgvsf.days import date_of
 
 # A cube carries its sensors' credits for all its years, which a job may not use.
@@ -17,17 +17,9 @@ def cube_credits(cube: Cube, time_indices: Iterable[int], *others: Iterable[str]
     """For those acquisitions of the cube, then the `others`, such as the weather's."""
     used = [cube.acquisitions[time_index] for time_index in time_indices]
     days = {sensor: [one.day for one in used if one.sensor == sensor] for sensor in SENSORS}
-    return _credits(days, [cube.credits, *others])
-
-
-def data_credits(days: Iterable[int], *others: Iterable[str]) -> list[str]:
-    """For Sentinel-2 imagery of these days, then the credits that cubes and weather carry."""
-    return _credits({SENTINEL_2: list(days)}, others)
-
-
-def _credits(days: dict[Sensor, list[int]], others: Iterable[Iterable[str]]) -> list[str]:
     lines = [sensor.credit.format(years=_years(own)) for sensor, own in days.items() if own]
-    lines += [line for carried in others for line in carried if not _OF_A_SENSOR.search(line)]
+    carried = [line for credits in (cube.credits, *others) for line in credits]
+    lines += [line for line in carried if not _OF_A_SENSOR.search(line)]
     return list(dict.fromkeys(lines))
 
 

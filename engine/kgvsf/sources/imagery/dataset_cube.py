@@ -1,5 +1,6 @@
 """An `xarray.Dataset` as a cube, read by window. The dataset is never changed."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -151,6 +152,8 @@ class DatasetCube(Cube):
     def _platform(self, label: str) -> str | None:
         if self._producer.platform and not layouts.platform_named(label):
             return self._producer.platform
+        if re.fullmatch(SENTINEL_2.platforms, label.lower()):  # the family, not one satellite
+            return None
         return layouts.platform_named(label) or label or None
 
     def _find_layers(self, sensors: list[Sensor]) -> None:

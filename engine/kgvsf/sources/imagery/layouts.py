@@ -92,7 +92,8 @@ PRODUCERS = (
     ),
     Producer(
         "Level-1C, which shows the top of the atmosphere",
-        r"L1C|(?i:level[-_ ]?1c|-l1c)|^S2[A-Z]1C_|_TOA(?![A-Za-z])|COPERNICUS/S2(_HARMONIZED)?\b",
+        r"L1C|(?i:level[-_ ]?1c|-l1c)|^S2[A-Z]1C_|_TOA(?![A-Za-z])|COPERNICUS/S2(_HARMONIZED)?\b"
+        r"|^T\w{5}_\d{8}T\d{6}_B\w\w\.jp2$",  # in Level-2A the resolution follows the band
         folder=r"MSIL1C_",
         layers=r"\bb10\b.*\b(b12|b8a)\b",  # Level-2A has no band 10
         refusal=_USE_LEVEL_2A,
@@ -100,7 +101,7 @@ PRODUCERS = (
     Producer(
         "Landsat of an unknown product",
         ANY_LANDSAT,
-        layers=r"^(?!.*\b(b8a|b12|scl)\b)(.*\bb10\b|(?!.*\bb08\b).*\bb05\b.*\bb0[67]\b)",
+        layers=r"^(?!.*\b(b8a|b12|scl)\b)(.*\bb10\b|(?!.*\b(b08|nir)).*\bb05\b)",
         refusal=_USE_KNOWN,
     ),
     Producer(

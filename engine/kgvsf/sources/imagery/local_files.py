@@ -5,6 +5,7 @@ import zipfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path, PurePath
 
 from kgvsf.errors import InputError
@@ -54,7 +55,7 @@ class ImageFile:
         """The names of those above it, nearest first."""
         return [parent.name for parent in self.path.parents[:FOLDERS_ABOVE]]
 
-    @property
+    @cached_property
     def producer(self) -> Producer:
         """As far as the names tell."""
         return self.product.producer if self.product else producer_of(self.path.name, self.folders)

@@ -30,7 +30,7 @@ class Witness:
     """One scene's sample, and when and where it was taken."""
 
     day: int
-    window: Window
+    window: Window | None  # None if its pixels cannot be compared with another scene's
     sample: Sample
 
     @property
@@ -62,6 +62,7 @@ def signs_of(series: Sequence[Witness]) -> list[Sign]:
             signs[high] != Sign.ABSENT
             and signs[low] != Sign.PRESENT
             and abs(series[high].day - series[low].day) <= STEP_DAYS
+            and series[high].window is not None
             and series[high].window == series[low].window
             and series[high].sample.is_offset_from(series[low].sample)
         ):

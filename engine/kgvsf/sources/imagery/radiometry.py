@@ -7,7 +7,7 @@ the user states, then what its files suggest; and the pixels must agree with the
 import threading
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,6 +26,7 @@ from kgvsf.sources.imagery.settings import ImagerySettings
 
 SAMPLE_SIDE = 192  # pixels
 SAMPLED_A_SIDE = 48
+NEIGHBOURS = 2  # on each side
 CONTEXT_SCENES = 8  # of each era, sampled beside those that are asked for
 SCENES_A_READ = 32
 HIGHEST_REFLECTANCE = 2.5  # floats that lie under it are not counts
@@ -49,10 +50,16 @@ class Stored(NamedTuple):
     sky: NDArray[np.uint8]
     scl: NDArray[np.uint8] | None
 
+    def at(self, pixels: Window | NDArray[np.bool_]) -> "Stored":
+        """A copy of those pixels only, each array as (pixel,)."""
+        bands = {band: values[pixels].flatten() for band, values in self.bands.items()}
+        scl = None if self.scl is None else self.scl[pixels].flatten()
+        return Stored(bands, self.sky[pixels].flatten(), scl)
+
 
 class _Claim(NamedTuple):
     offset: int | None
-    source: str  # "product", "user" or "files"
+    source: Literal["product", "user", "files"]
 
 
 class Radiometry(Generic[Key]):
@@ -102,7 +109,9 @@ class Radiometry(Generic[Key]):
         """The scenes next to those asked for, and some from all over each era."""
         wanted = set(asked)
         at = [position for position, scene in enumerate(self._others) if scene in wanted] or [0]
-        context = [*self._others[max(0, at[0] - 2) : at[0]], *self._others[at[-1] : at[-1] + 3]]
+        before = self._others[: at[0]][-NEIGHBOURS:]
+        after = self._others[at[-1] + 1 :][:NEIGHBOURS]
+        context = [*before, *after]
         for recent in (False, True):
             era = [s for s in self._others if offsets.is_recent(self._describe(s).day) == recent]
             context += era[:: len(era) // CONTEXT_SCENES + 1]
@@ -118,14 +127,17 @@ class Radiometry(Generic[Key]):
         rows, columns = (slice(None, None, -(-n // SAMPLED_A_SIDE)) for n in window_shape(window))
         for start in range(0, len(scenes), SCENES_A_READ):
             for scene, stored in self._read(scenes[start : start + SCENES_A_READ], window).items():
-                bands = {band: values[rows, columns] for band, values in stored.bands.items()}
-                scl = None if stored.scl is None else stored.scl[rows, columns].ravel()
-                self._add(scene, window, Stored(bands, stored.sky[rows, columns].ravel(), scl))
+                self._add(scene, window, stored.at((rows, columns)))
+                if scene not in self._witnesses:  # a sliver of a swath may lie between samples
+                    band, values = next(iter(stored.bands.items()))
+                    has_data = ~self._describe(scene).encodings[band].lacks_data(values)
+                    if has_data.any():
+                        self._add(scene, None, stored.at(has_data))
 
-    def _add(self, scene: Key, window: Window, stored: Stored) -> None:
+    def _add(self, scene: Key, window: Window | None, stored: Stored) -> None:
         delivery = self._describe(scene)
         encodings, claim = _as_claimed(delivery, stored, self._settings)
-        counts = {band: encodings[band].unclipped(v).ravel() for band, v in stored.bands.items()}
+        counts = {band: encodings[band].unclipped(v) for band, v in stored.bands.items()}
         sample = Sample(counts, stored.sky, stored.scl)
         if np.isfinite(sample.darkest).any():
             self._witnesses[scene] = Witness(delivery.day, window, sample)
