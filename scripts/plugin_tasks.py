@@ -3,8 +3,9 @@
 import json
 from typing import Any
 
-from kgvsf.request import FIRST_IMAGE, MAX_LEAD_DAYS, Request
+from kgvsf.request.base import Request
 from kgvsf.request.fields import Widget
+from kgvsf.request.period import FIRST_IMAGE, MAX_LEAD_DAYS
 from kgvsf.tasks.description import FieldFacts, fields_of
 from kgvsf.tasks.registry import TASKS
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
-from kgvsf.request import Output, Request
+from kgvsf.request.base import Request
+from kgvsf.request.presentation import Output
 from kgvsf.tasks.description import FieldFacts, fields_of
 from kgvsf.tasks.registry import TASKS
 

@@ -9,7 +9,8 @@ from pydantic import Field
 
 import kgvsf
 from kgvsf.cli import main
-from kgvsf.request import About, Output, Request
+from kgvsf.request.base import Request
+from kgvsf.request.presentation import About, Output
 from kgvsf.tasks.description import fields_of
 from kgvsf.tasks.registry import TASKS, parse_request
 from scripts.generate import GENERATED, ROOT

@@ -2,7 +2,7 @@
 
 import argparse
 
-from kgvsf.request import Request
+from kgvsf.request.base import Request
 from kgvsf.tasks.description import FieldFacts, fields_of
 
 # What stands for an option's value in the help, by the kind of its field's first widget.

@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kgvsf.data.bands import Sky, sky_from_scl
-from kgvsf.request import FIRST_IMAGE
 
 ESA_OFFSET = 1000  # counts, added to every band from processing baseline 04.00
 ESA_OFFSET_SINCE = date(2022, 1, 25)  # older scenes have it too, once they are reprocessed
@@ -97,7 +96,7 @@ SENTINEL_2 = Sensor(
     scale=1e-4,
     offset=0,  # `ESA_OFFSET` is in some products only
     cycle_days=10,
-    first_date=FIRST_IMAGE,
+    first_date=date(2015, 6, 27),
     pair_since=date(2017, 7, 1),
     pixel_metres=10,
     overpass_hour=10.5,

@@ -8,7 +8,7 @@ from kgvsf.models.holdings import tell_origins
 from kgvsf.outputs.result import Result
 from kgvsf.outputs.scratch import Scratch
 from kgvsf.repeatable import repeatable
-from kgvsf.request import Request
+from kgvsf.request.base import Request
 from kgvsf.sources.imagery.losses import Losses, without_lost_scenes
 from kgvsf.sources.session import Session
 from kgvsf.tasks.context import Job

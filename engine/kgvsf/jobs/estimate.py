@@ -7,7 +7,8 @@ from typing import Any
 import shapely
 
 from kgvsf.days import YEAR
-from kgvsf.request import PeriodRequest, Request
+from kgvsf.request.base import Request
+from kgvsf.request.period import PeriodRequest
 from kgvsf.sources.imagery.source import Imagery, carries_weather
 from kgvsf.sources.session import Session
 from kgvsf.sources.vectors.area import Area, read_area

@@ -8,7 +8,7 @@ from shapely.geometry import mapping
 
 from kgvsf.errors import InputError
 from kgvsf.progress import Progress
-from kgvsf.request import Request
+from kgvsf.request.base import Request
 from kgvsf.sources.vectors.area import WGS84, Area, read_area
 from kgvsf.sources.vectors.features import Features, read_features
 

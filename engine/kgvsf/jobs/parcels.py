@@ -14,7 +14,7 @@ from kgvsf.outputs.overview import overview_of
 from kgvsf.outputs.result import ParcelResult, Result, Value
 from kgvsf.outputs.scratch import Scratch
 from kgvsf.progress import Progress
-from kgvsf.request import Request
+from kgvsf.request.base import Request
 from kgvsf.sources.session import Session
 from kgvsf.sources.vectors.features import Features
 from kgvsf.wording import listing

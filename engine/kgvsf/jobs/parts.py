@@ -20,7 +20,7 @@ from kgvsf.logs import reportable
 from kgvsf.outputs.digests import read_provenance
 from kgvsf.outputs.files import OutputFiles
 from kgvsf.outputs.result import ParcelResult
-from kgvsf.request import Request
+from kgvsf.request.base import Request
 from kgvsf.sources.session import Session
 from kgvsf.sources.vectors.features import Features, read_features
 from kgvsf.tasks import cluster

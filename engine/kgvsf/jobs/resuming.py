@@ -17,7 +17,7 @@ from kgvsf.outputs.earlier import EarlierFiles
 from kgvsf.outputs.naming import OutputName, derived_endings
 from kgvsf.outputs.publishing import in_the_way, withdraw
 from kgvsf.progress import Progress
-from kgvsf.request import Request
+from kgvsf.request.base import Request
 from kgvsf.version import __version__
 
 # A morning's retry goes on from the night's run, but the next night's run wants fresh results.

@@ -15,7 +15,7 @@ from kgvsf.outputs.disk import cannot_write, is_disk_full
 from kgvsf.outputs.files import OutputFiles
 from kgvsf.outputs.naming import is_raster
 from kgvsf.outputs.provenance import provenance_of
-from kgvsf.request import Request
+from kgvsf.request.base import Request
 from kgvsf.sources.session import Session
 from kgvsf.tasks.registry import TASKS, parse_request
 from kgvsf.timing import timed

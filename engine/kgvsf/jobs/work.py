@@ -8,7 +8,8 @@ from kgvsf.jobs.groups import group_parcels, parcels_of, request_for_group
 from kgvsf.models.holdings import check_model
 from kgvsf.outputs.result import Result
 from kgvsf.outputs.scratch import Scratch
-from kgvsf.request import Output, Request
+from kgvsf.request.base import Request
+from kgvsf.request.presentation import Output
 from kgvsf.sources.session import Session
 
 OPEN_METEO_CALLS = 3000  # beyond this a job would run into the free tier's hourly limit

@@ -6,7 +6,7 @@ from pathlib import Path
 from kgvsf.errors import InputError
 from kgvsf.models.hub import model_folder
 from kgvsf.progress import Progress
-from kgvsf.request import Request
+from kgvsf.request.base import Request
 
 NETWORKS = ("kgvsf", "lewm", "odds", "spear", "soil")  # those that ship with the engine
 MODEL_FILES = ("*.json", "*.safetensors")

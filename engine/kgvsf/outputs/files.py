@@ -14,7 +14,8 @@ from kgvsf.outputs.publishing import Publication, refuse_if_taken
 from kgvsf.outputs.scratch import Scratch
 from kgvsf.outputs.staging import Staging
 from kgvsf.progress import Progress
-from kgvsf.request import Output, Request
+from kgvsf.request.base import Request
+from kgvsf.request.presentation import Output
 
 if TYPE_CHECKING:
     from kgvsf.outputs.result import Result

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from kgvsf.logs import without_secrets
 from kgvsf.outputs.digests import value_digest
-from kgvsf.request import Request
+from kgvsf.request.base import Request
 from kgvsf.version import __version__
 
 if TYPE_CHECKING:

@@ -18,7 +18,7 @@ from kgvsf.errors import SceneLostError
 from kgvsf.outputs.scratch import Scratch
 from kgvsf.progress import Progress
 from kgvsf.repeatable import repeatable
-from kgvsf.request import Request
+from kgvsf.request.base import Request
 from kgvsf.sources.imagery.losses import Losses
 from kgvsf.sources.session import Session
 from kgvsf.sources.vectors.area import Area, pixels_in

@@ -10,7 +10,7 @@ from kgvsf.data.cube import Cube, centre_of
 from kgvsf.days import Period, day_number
 from kgvsf.errors import InputError, SceneLostError
 from kgvsf.outputs.scratch import Scratch
-from kgvsf.request import Request
+from kgvsf.request.base import Request
 from kgvsf.sources.imagery.losses import Losses
 from kgvsf.sources.imagery.mask_sample import MaskSample
 from kgvsf.sources.imagery.settings import ImagerySettings

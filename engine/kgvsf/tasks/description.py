@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
-from kgvsf.request import Request
+from kgvsf.request.base import Request
 from kgvsf.request.fields import Choices, Widget, WidgetKind
 
 # A type such as `list[Path]` or `dict | Path` is asked for by its outermost or first part.

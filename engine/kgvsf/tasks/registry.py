@@ -6,7 +6,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from kgvsf.errors import InputError
-from kgvsf.request import Request
+from kgvsf.request.base import Request
 from kgvsf.tasks.anomalies.request import Anomalies
 from kgvsf.tasks.archive.request import Fetch, Passes
 from kgvsf.tasks.clear.request import NextClearDate

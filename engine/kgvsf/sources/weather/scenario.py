@@ -10,7 +10,7 @@ from kgvsf.data.weather import Weather
 from kgvsf.days import date_of, iso, years_before
 from kgvsf.errors import InputError
 from kgvsf.progress import Progress
-from kgvsf.request import SCENARIOS
+from kgvsf.request.base import SCENARIOS
 from kgvsf.sources.tables.files import split_layer
 from kgvsf.sources.weather.as_of import WeatherAsOf
 from kgvsf.sources.weather.table import read_weather_csv

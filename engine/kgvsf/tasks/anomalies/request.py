@@ -1,6 +1,7 @@
 """The request of anomalies."""
 
-from kgvsf.request import REPORTS, About, Output, PeriodRequest
+from kgvsf.request.period import PeriodRequest
+from kgvsf.request.presentation import REPORTS, About, Output
 
 
 class Anomalies(PeriodRequest):

@@ -10,7 +10,7 @@ from kgvsf.days import day_number, iso
 from kgvsf.outputs.credits import cube_credits
 from kgvsf.outputs.cube_file import CubeWriter, cube_file
 from kgvsf.outputs.result import Result
-from kgvsf.request import FIRST_IMAGE
+from kgvsf.request.period import FIRST_IMAGE
 from kgvsf.tasks.archive.request import Fetch
 from kgvsf.tasks.context import Job
 

@@ -5,17 +5,10 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from kgvsf.request import (
-    MAX_LEAD_DAYS,
-    PARCEL_OUTPUTS,
-    REPORTS,
-    About,
-    Answer,
-    Output,
-    Request,
-    check_lead,
-)
+from kgvsf.request.base import Request
 from kgvsf.request.fields import Date
+from kgvsf.request.period import MAX_LEAD_DAYS, check_lead
+from kgvsf.request.presentation import PARCEL_OUTPUTS, REPORTS, About, Answer, Output
 
 
 class NextClearDate(Request):

@@ -4,8 +4,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from kgvsf.request import PARCEL_OUTPUTS, REPORTS, UNDER_MAIN, About, Output, PeriodRequest
 from kgvsf.request.fields import File, Layer, Text, Widget
+from kgvsf.request.period import PeriodRequest
+from kgvsf.request.presentation import PARCEL_OUTPUTS, REPORTS, UNDER_MAIN, About, Output
 
 MAX_SEASON_DAYS = 730
 Labels = Annotated[

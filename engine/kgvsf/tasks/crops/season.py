@@ -17,7 +17,7 @@ from kgvsf.models.networks.image_model import ImageModel
 from kgvsf.models.networks.spear import SpearNext
 from kgvsf.models.store import model_files
 from kgvsf.outputs.credits import cube_credits
-from kgvsf.request import PeriodRequest
+from kgvsf.request.period import PeriodRequest
 from kgvsf.sources.vectors.area import pixels_in
 from kgvsf.tasks.chips import Chip
 from kgvsf.tasks.context import Job

@@ -6,20 +6,10 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from kgvsf.data.indices import INDICES
-from kgvsf.request import (
-    MAX_LEAD_DAYS,
-    PARCEL_OUTPUTS,
-    REPORTS,
-    SCENARIOS,
-    UNDER_MAIN,
-    About,
-    Answer,
-    Output,
-    Request,
-    check_lead,
-    check_period,
-)
+from kgvsf.request.base import SCENARIOS, Request
 from kgvsf.request.fields import Choices, Date, Folder, PathUnless, Text, words
+from kgvsf.request.period import MAX_LEAD_DAYS, check_lead, check_period
+from kgvsf.request.presentation import PARCEL_OUTPUTS, REPORTS, UNDER_MAIN, About, Answer, Output
 
 MAX_SERIES_DATES = 400
 MAX_TRAINING_MINUTES = 24 * 60

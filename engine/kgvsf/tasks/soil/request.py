@@ -5,8 +5,10 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from kgvsf.request import MAX_LEAD_DAYS, PARCEL_OUTPUTS, REPORTS, About, Output, Request, check_lead
+from kgvsf.request.base import Request
 from kgvsf.request.fields import Date, Folder, Layer, Widget
+from kgvsf.request.period import MAX_LEAD_DAYS, check_lead
+from kgvsf.request.presentation import PARCEL_OUTPUTS, REPORTS, About, Output
 
 FIRST_WEATHER = dt.date(1850, 1, 1)
 MAX_BANDS = 2000
