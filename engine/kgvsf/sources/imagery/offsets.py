@@ -74,7 +74,7 @@ def signs_of(series: Sequence[Witness]) -> list[Sign]:
 def is_proven(series: Sequence[Witness], signs: Sequence[Sign]) -> bool:
     """Whether more scenes show the offset than thin cloud can explain."""
     present = [witness for witness, sign in zip(series, signs, strict=True) if sign == Sign.PRESENT]
-    absent = signs.count(Sign.ABSENT)
+    absent = max(signs.count(Sign.ABSENT), sum(witness.sample.is_dark for witness in series))
     if len(present) >= PROVING_SCENES + RARE_SHARE * absent or (present and not absent):
         return True
     return sum(witness.sample.is_masked for witness in present) > PROVING_SHARE * absent

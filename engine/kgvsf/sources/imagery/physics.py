@@ -29,6 +29,7 @@ FAR_BELOW_SHARE = 0.2
 SPARSE_PLANTS = 1200
 DENSE_PLANTS = 2200  # near infrared less red, which no offset changes
 CLEAR_PLANTS = (60, 700)  # the range of their blue and their red
+DARKEST_RED = 150  # of plants; without the blue, ripe crops would pass for lifted ones
 GREEN_PEAK = 170  # how far at least their green is above their blue, with no haze
 BLUE_OVER_RED = 60  # and how far at most their blue is above their red
 STEP_TOLERANCE = 200  # by which a band may change between two dates, beside the offset
@@ -103,13 +104,14 @@ class Sample:
         ):
             return Sign.ABSENT
         if self.floor > ESA_OFFSET + LOWEST_OTHER and self._has_lifted_plants_in_clear_air:
-            return Sign.PRESENT
+            return Sign.PRESENT if self.scl is None or self.has_classified_plants else Sign.LIKELY
         must_be_dark = self._plants(DENSE_PLANTS)
         if self.scl is not None:
             must_be_dark |= self._plants(SPARSE_PLANTS) & (self.scl == SCL_VEGETATION)
             must_be_dark |= self.ground & (self.scl == SCL_WATER)
         level = _quantile(self.darkest[must_be_dark], DARKEST_SHARE)
-        if self.floor >= ESA_OFFSET and level < ESA_OFFSET + CLEAR_PLANTS[1]:
+        lowest = ESA_OFFSET if "B02" in self.counts else ESA_OFFSET + DARKEST_RED
+        if self.floor >= lowest and level < ESA_OFFSET + CLEAR_PLANTS[1]:
             return Sign.LIKELY
         return Sign.UNKNOWN
 
