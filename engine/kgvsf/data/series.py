@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from kgvsf.data.bands import BANDS, REFLECTANCE_SCALE
+from kgvsf.data.sensors import SENTINEL_2
 from kgvsf.days import YEAR
 from kgvsf.device import pixels_a_batch
 
@@ -18,7 +19,7 @@ LOG_SHIFT = 1.8
 FULL_SEASONS_DEGREES = 25  # nearer the equator, the seasons fade
 AXIAL_TILT_DEGREES = 23.44
 SOLSTICE_PHASE = 0.17  # radians of the year from the December solstice to New Year
-OVERPASS_DEGREES = 22.5  # the sun's hour angle: Sentinel-2 passes at 10:30 local solar time
+OVERPASS_DEGREES = 15 * (12 - SENTINEL_2.overpass_hour)  # the sun's hour angle
 LOWEST_SUN = 0.05  # the sine of its height
 SUN = 2  # the column of `season_features` that holds it
 

@@ -12,13 +12,14 @@ from affine import Affine
 from numpy.typing import NDArray
 from odc.geo.geobox import GeoBox
 
+from kgvsf.data.sensors import SENTINEL_2
 from kgvsf.data.windows import Window, window_shape
 from kgvsf.errors import InputError
 from kgvsf.sources.vectors.features import named_crs, read_features
 from kgvsf.sources.vectors.projecting import projected
 
 WGS84 = pyproj.CRS("EPSG:4326")
-PIXEL_METRES = 10
+PIXEL_METRES = SENTINEL_2.pixel_metres
 MAX_SIDE_KM = 250
 KM_A_DEGREE = 111.2
 PIECES_A_SIDE = 16  # so that a straight edge can bend in another CRS

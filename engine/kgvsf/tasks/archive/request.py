@@ -12,7 +12,7 @@ class Fetch(PeriodRequest):
         title="Fetch imagery and weather",
         group="Acquisitions",
         tags=("download", "cube", "netcdf", "offline", "stac"),
-        page="data.md",
+        page="imagery.md#cubes",
         help="Saves an area's Sentinel-2 images, cloud masks and daily weather as one cube. The "
         "other algorithms take the cube as their imagery, and then need no network.",
         example="fetch March to October before field work, and work offline there.",
