@@ -117,6 +117,21 @@ def test_each_place_gives_its_shallowest_sensor_and_the_others_are_named(tmp_pat
     assert "'vwc' as soil moisture in m3/m3. Not used: battery." in log.text
 
 
+@pytest.mark.parametrize(
+    "titles",
+    [
+        "SWC_1_1_1,SWC_1_2_1,SWC_1_3_1",
+        "SWC_PI_F_2_1_A,SWC_PI_F_2_2_A,SWC_PI_F_1_3_A",
+        "SWC_F_MDS_1,SWC_F_MDS_2,SWC_F_MDS_3",
+        "A1(5),A2(15),A3(25)",
+    ],
+)
+def test_a_profiles_deeper_sensors_are_not_averaged_in(tmp_path, titles):
+    readings = read(tmp_path, table(f"date,{titles}", "20,35,40"), log := Log())
+    assert readings.daily()[1] == pytest.approx(0.2)
+    assert titles.split(",")[2] in f"{log.text} {log.warnings}"
+
+
 def test_zeros_are_left_out_unless_the_soil_dried_down_to_them(tmp_path):
     unplugged = [0, 0.3, 0.3, 0, 0, 0, 0.28, 0.27, 0.26, 0]
     desert = [0.06, 0.03, 0.01, 0, 0, 0.12, 0.06, 0.02, 0, 0]

@@ -23,6 +23,8 @@ _RANGE = rf"(?P<top>{_NUMBER})(?:[ _]?(?:-|\u2013|to)[ _]?(?P<bottom>{_NUMBER}))
 _IN_CELL = re.compile(rf"-?{_RANGE} ?(?P<unit>{_UNIT})?")
 _IN_TITLE = re.compile(rf"{_RANGE}[ _]?(?P<unit>{_UNIT})(?![a-z\d^]|[-\u2212]\d)")
 _DEPTH = re.compile("depth|tiefe|profondeur|profundidad|diepte")
+# FLUXNET's SWC_F_MDS_2; and AmeriFlux's SWC_1_2_1, which counts place, layer and replicate.
+_TOWER_SENSOR = re.compile(r"SWC_(F_MDS_|(PI_)?(F_)?\d+_(?=\d+_))(?P<layer>\d+)(_\d+|_A)?", re.I)
 _OTHER_DEPTH = re.compile(r"snow|table|root|rain|irrigation|\d")
 
 
@@ -48,12 +50,23 @@ def depths_of_columns(titles: Sequence[Title]) -> list[float]:
     """Also of `SM_5, SM_20, SM_50`, whose numbers are too far apart to count sensors."""
     stated = list(map(depth_in, titles))
     digits = [re.findall(r"\d+", re.sub(r"[(\[].*|m\^?3", "", title.text)) for title in titles]
+    bracketed = [re.findall(r"\((\d+)\)", title.text) for title in titles]  # Sentek's A2(15)
+    digits = bracketed if all(bracketed) else digits
     if not np.isnan(stated).all() or not all(digits):
         return stated
     numbers = [float(found[-1]) for found in digits]
     is_spread = min(numbers) > 1 and max(numbers) >= 2 * min(numbers)
     is_serial = max(numbers) - min(numbers) < 2 * len(set(numbers)) or max(numbers) > DEEPEST_CM
     return numbers if is_spread and not is_serial else stated
+
+
+def in_top_layer(sensors: Sequence[Column]) -> list[Column]:
+    """Without the deeper ones of a flux tower, whose titles give an order and no depth."""
+    matches = [_TOWER_SENSOR.fullmatch(sensor.title.text) for sensor in sensors]
+    layers = [int(match["layer"]) for match in matches if match]
+    if len(layers) < len(sensors):
+        return list(sensors)
+    return [sensor for sensor, layer in zip(sensors, layers, strict=True) if layer == min(layers)]
 
 
 def _column(table: Table, column: Column) -> NDArray[np.float64]:

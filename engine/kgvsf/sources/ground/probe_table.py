@@ -199,7 +199,7 @@ def _sensors(table: Table) -> list[Column]:
             f"{table.name}: '{found[0].title.text}' is not in a unit of water content. Tension in "
             "kPa and raw counts depend on the soil: convert them to m3/m3 or percent by volume."
         )
-    return volumetric
+    return depths.in_top_layer(volumetric)
 
 
 def _may_be_sensor(table: Table, column: Column) -> bool:
