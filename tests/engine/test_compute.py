@@ -117,3 +117,11 @@ def test_refusals_come_before_any_download(services, fields, message):
     with pytest.raises(kgvsf.InputError, match=message):
         kgvsf.compute(job | fields)
     assert not services.log
+
+
+def test_imagery_may_be_a_dataset_or_an_array_of_bands(cube):
+    job = {"task": "cloud-fill", "date": DAY, **cube}
+    expected = kgvsf.compute(job)["output"]
+    dataset = xr.load_dataset(cube["imagery"], decode_coords="all")[[*BANDS, "SCL"]]
+    for imagery in (dataset, dataset.to_array("band")):
+        xr.testing.assert_equal(kgvsf.compute(job | {"imagery": imagery})["output"], expected)

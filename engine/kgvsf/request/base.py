@@ -165,6 +165,10 @@ class Request(BaseModel):
     @classmethod
     def _set_dataset_aside(cls, fields: Any, validate: Callable[[Any], Self]) -> Self:
         imagery = fields.get("imagery") if isinstance(fields, dict) else None
+        if hasattr(
+            imagery, "to_dataset"
+        ):  # a DataArray with a dimension of bands, as from stackstac
+            imagery = imagery.to_dataset(name="imagery", promote_attrs=True)
         if not hasattr(imagery, "data_vars"):
             return validate(fields)
         request = validate(fields | {"imagery": IN_MEMORY})
