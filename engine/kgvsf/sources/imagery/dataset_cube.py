@@ -19,7 +19,7 @@ from kgvsf.sources.imagery import layouts
 from kgvsf.sources.imagery.dataset_axes import UnusableError, axes_of, grid_of, times_of, weather_of
 from kgvsf.sources.imagery.encoding import COUNT, Encoding, mask_codes
 from kgvsf.sources.imagery.physics import judged_bands
-from kgvsf.sources.imagery.radiometry import Delivery, Radiometry, Stored
+from kgvsf.sources.imagery.radiometry import Radiometry, SceneFormat, Stored
 from kgvsf.sources.imagery.scenes import FIRST_BASELINE_WITH_OFFSET
 from kgvsf.sources.imagery.settings import ImagerySettings
 from kgvsf.timing import timed
@@ -47,7 +47,7 @@ class DatasetCube(Cube):
             self._describe()
         except UnusableError as error:
             raise self._invalid(*error.args) from error
-        self.radiometry = Radiometry(self._delivery, self._read_stored, settings, progress)
+        self.radiometry = Radiometry(self._scene_format, self._read_stored, settings, progress)
         self.radiometry.compare_with(range(len(self.acquisitions)), self.whole)
 
     def read_sky(self, time_indices: Sequence[int], window: Window) -> NDArray[np.uint8]:
@@ -82,7 +82,7 @@ class DatasetCube(Cube):
         """(time, y, x): where its first band has none. It needs no scale."""
         band = self.bands[0]
         images = zip(time_indices, self._read_band(band, time_indices, window), strict=True)
-        return np.array([self._delivery(at).encodings[band].lacks_data(v) for at, v in images])
+        return np.array([self._scene_format(at).encodings[band].lacks_data(v) for at, v in images])
 
     def close(self) -> None:
         """The dataset is its owner's to close."""
@@ -198,13 +198,13 @@ class DatasetCube(Cube):
                 return [str(self._dataset.attrs[name])] * steps
         return [""] * steps
 
-    def _delivery(self, time_index: int) -> Delivery:
+    def _scene_format(self, time_index: int) -> SceneFormat:
         acquisition = self.acquisitions[time_index]
         layers = self._layers[acquisition.sensor]
         encodings = {band: self._encoding(self._variables[layers[band]]) for band in self.bands}
         # A baseline says what ESA delivered, but not what has been done to it since.
         is_open = _number(self._baselines[self._steps[time_index]]) >= FIRST_BASELINE_WITH_OFFSET
-        return Delivery(acquisition.day, encodings, None if is_open else 0)
+        return SceneFormat(acquisition.day, encodings, None if is_open else 0)
 
     def _encoding(self, variable: "xarray.Variable") -> Encoding:
         encoding = replace(self._producer.encoding, no_data=_no_data(variable))

@@ -26,7 +26,7 @@ HAZY_RUN = 4  # so many dates in a row, with no dark one between, are not haze
 
 
 @dataclass(frozen=True)
-class Witness:
+class DatedSample:
     """One scene's sample, and when and where it was taken."""
 
     day: int
@@ -44,18 +44,18 @@ def is_recent(day: int) -> bool:
     return day >= day_number(ESA_OFFSET_SINCE)
 
 
-def dates_of(series: Sequence[Witness]) -> str:
+def dates_of(series: Sequence[DatedSample]) -> str:
     """The first few, for a message."""
-    return listing([iso(day) for day in sorted({witness.day for witness in series})])
+    return listing([iso(day) for day in sorted({dated.day for dated in series})])
 
 
-def signs_of(series: Sequence[Witness]) -> list[Sign]:
+def signs_of(series: Sequence[DatedSample]) -> list[Sign]:
     """Each scene's sign in the light of the others. `series` is in time order."""
-    signs = [witness.sample.sign for witness in series]
+    signs = [dated.sample.sign for dated in series]
     doubted = [at for at in range(len(series)) if _may_be_thin_cloud(at, series, signs)]
     for at in doubted:
         signs[at] = Sign.LIKELY
-    seen = [at for at, witness in enumerate(series) if np.isfinite(witness.sample.floor)]
+    seen = [at for at, dated in enumerate(series) if np.isfinite(dated.sample.floor)]
     for pair in pairwise(seen):
         low, high = sorted(pair, key=lambda at: series[at].sample.floor)
         if (
@@ -71,23 +71,23 @@ def signs_of(series: Sequence[Witness]) -> list[Sign]:
     return signs
 
 
-def is_proven(series: Sequence[Witness], signs: Sequence[Sign]) -> bool:
+def is_proven(series: Sequence[DatedSample], signs: Sequence[Sign]) -> bool:
     """Whether more scenes show the offset than thin cloud can explain."""
-    present = [witness for witness, sign in zip(series, signs, strict=True) if sign == Sign.PRESENT]
-    absent = max(signs.count(Sign.ABSENT), sum(witness.sample.is_dark for witness in series))
+    present = [dated for dated, sign in zip(series, signs, strict=True) if sign == Sign.PRESENT]
+    absent = max(signs.count(Sign.ABSENT), sum(dated.sample.is_dark for dated in series))
     if len(present) >= PROVING_SCENES + RARE_SHARE * absent or (present and not absent):
         return True
-    return sum(witness.sample.is_masked for witness in present) > PROVING_SHARE * absent
+    return sum(dated.sample.is_masked for dated in present) > PROVING_SHARE * absent
 
 
-def is_likely(series: Sequence[Witness], signs: Sequence[Sign]) -> bool:
+def is_likely(series: Sequence[DatedSample], signs: Sequence[Sign]) -> bool:
     """Whether ground that must be dark is not, for longer or more often than haze is missed."""
     lasts = any(_is_lasting(run, series, signs) for run in _runs(range(len(signs)), signs))
     return lasts or _is_frequent(range(len(signs)), series, signs)
 
 
 def offset_of(
-    position: int, series: Sequence[Witness], signs: Sequence[Sign], expected: int | None
+    position: int, series: Sequence[DatedSample], signs: Sequence[Sign], expected: int | None
 ) -> int | None:
     """0 or 1000 for one scene of a series; `expected` if nothing in the series tells."""
     if signs[position] == Sign.ABSENT:
@@ -95,7 +95,7 @@ def offset_of(
     if signs[position] == Sign.PRESENT:
         return ESA_OFFSET
     own = series[position]
-    era = [at for at, witness in enumerate(series) if witness.is_recent == own.is_recent]
+    era = [at for at, dated in enumerate(series) if dated.is_recent == own.is_recent]
     dark = sum(signs[at] == Sign.ABSENT or series[at].sample.is_dark for at in era)
     is_dark_era = dark > 0 and dark >= DARK_SHARE * len(_floors([series[at] for at in era]))
     if own.sample.is_dark:
@@ -119,10 +119,10 @@ def offset_of(
     return expected
 
 
-def _is_level_with_a_plain_scene(own: Witness, plain: Sequence[Witness]) -> bool:
+def _is_level_with_a_plain_scene(own: DatedSample, plain: Sequence[DatedSample]) -> bool:
     """Whether its floor is hardly above that of the nearest scene known to have no offset."""
-    seen = [witness for witness in plain if np.isfinite(witness.sample.floor)]
-    nearest = min(seen, key=lambda witness: abs(witness.day - own.day), default=None)
+    seen = [dated for dated in plain if np.isfinite(dated.sample.floor)]
+    nearest = min(seen, key=lambda dated: abs(dated.day - own.day), default=None)
     return nearest is not None and own.sample.floor - nearest.sample.floor < SAME_FLOOR
 
 
@@ -132,14 +132,14 @@ def _runs(positions: Sequence[int], signs: Sequence[Sign]) -> list[list[int]]:
     return [list(run) for is_absent, run in stretches if not is_absent]
 
 
-def _is_lasting(run: Sequence[int], series: Sequence[Witness], signs: Sequence[Sign]) -> bool:
+def _is_lasting(run: Sequence[int], series: Sequence[DatedSample], signs: Sequence[Sign]) -> bool:
     if any(signs[at] == Sign.PRESENT and series[at].sample.is_masked for at in run):
         return sum(series[at].sample.floor >= ESA_OFFSET for at in run) >= HAZY_RUN
     return sum(signs[at] != Sign.UNKNOWN for at in run) >= HAZY_RUN
 
 
 def _is_frequent(
-    positions: Sequence[int], series: Sequence[Witness], signs: Sequence[Sign]
+    positions: Sequence[int], series: Sequence[DatedSample], signs: Sequence[Sign]
 ) -> bool:
     masked = [signs[at] for at in positions if series[at].sample.is_masked]
     lifted = masked.count(Sign.PRESENT) + masked.count(Sign.LIKELY)
@@ -147,7 +147,7 @@ def _is_frequent(
 
 
 def _neighbouring_signs(
-    position: int, series: Sequence[Witness], signs: Sequence[Sign]
+    position: int, series: Sequence[DatedSample], signs: Sequence[Sign]
 ) -> set[Sign]:
     """Those of the nearest scenes of its era, before and after, that show one clearly."""
     telling = [
@@ -161,17 +161,17 @@ def _neighbouring_signs(
     return {signs[at] for at in before + after}
 
 
-def _may_be_thin_cloud(position: int, series: Sequence[Witness], signs: Sequence[Sign]) -> bool:
+def _may_be_thin_cloud(position: int, series: Sequence[DatedSample], signs: Sequence[Sign]) -> bool:
     if signs[position] != Sign.PRESENT or series[position].sample.has_classified_plants:
         return False
     return _neighbouring_signs(position, series, signs) == {Sign.ABSENT}
 
 
-def _floors(series: Sequence[Witness]) -> list[float]:
-    return [witness.sample.floor for witness in series if witness.sample.floor < CLOUDY_FLOOR]
+def _floors(series: Sequence[DatedSample]) -> list[float]:
+    return [dated.sample.floor for dated in series if dated.sample.floor < CLOUDY_FLOOR]
 
 
-def _rises_in_2022(series: Sequence[Witness]) -> bool:
-    earlier = _floors([witness for witness in series if not witness.is_recent])
-    later = _floors([witness for witness in series if witness.is_recent])
+def _rises_in_2022(series: Sequence[DatedSample]) -> bool:
+    earlier = _floors([dated for dated in series if not dated.is_recent])
+    later = _floors([dated for dated in series if dated.is_recent])
     return bool(earlier and later and np.median(later) - np.median(earlier) > ERA_STEP)

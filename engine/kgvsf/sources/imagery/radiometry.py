@@ -19,7 +19,7 @@ from kgvsf.errors import InputError
 from kgvsf.progress import Progress
 from kgvsf.sources.imagery import offsets
 from kgvsf.sources.imagery.encoding import COUNT, Encoding
-from kgvsf.sources.imagery.offsets import Witness
+from kgvsf.sources.imagery.offsets import DatedSample
 from kgvsf.sources.imagery.physics import Sample, Sign
 from kgvsf.sources.imagery.scales import check_scale
 from kgvsf.sources.imagery.settings import ImagerySettings
@@ -34,7 +34,7 @@ Key = TypeVar("Key", bound=Hashable)
 
 
 @dataclass(frozen=True)
-class Delivery:
+class SceneFormat:
     """How one scene is stored, as far as its names and metadata tell."""
 
     day: int
@@ -70,7 +70,7 @@ class Radiometry(Generic[Key]):
 
     def __init__(
         self,
-        describe: Callable[[Key], Delivery],
+        describe: Callable[[Key], SceneFormat],
         read: Callable[[Sequence[Key], Window], Mapping[Key, Stored]],
         settings: ImagerySettings,
         progress: Progress,
@@ -82,7 +82,7 @@ class Radiometry(Generic[Key]):
         self._centre: Window | None = None
         self._others: Sequence[Key] = ()
         self._sampled: set[Key] = set()
-        self._witnesses: dict[Key, Witness] = {}
+        self._samples: dict[Key, DatedSample] = {}
         self._claims: dict[Key, _Claim] = {}
         self._scaled: dict[Key, dict[str, Encoding]] = {}
         self._settled: dict[Key, dict[str, Encoding]] = {}
@@ -101,7 +101,7 @@ class Radiometry(Generic[Key]):
                 if self._centre:
                     self._sample_centre([*new, *self._context(new)])
                 self._sample(new, window)
-                self._settle([scene for scene in new if scene in self._witnesses])
+                self._settle([scene for scene in new if scene in self._samples])
         # A scene that is left has no data in this window, so any encoding will do.
         return [self._settled.get(scene) or self._describe(scene).encodings for scene in scenes]
 
@@ -123,24 +123,24 @@ class Radiometry(Generic[Key]):
             self._sampled.update(scenes)
 
     def _sample(self, scenes: Sequence[Key], window: Window) -> None:
-        scenes = [scene for scene in dict.fromkeys(scenes) if scene not in self._witnesses]
+        scenes = [scene for scene in dict.fromkeys(scenes) if scene not in self._samples]
         rows, columns = (slice(None, None, -(-n // SAMPLED_A_SIDE)) for n in window_shape(window))
         for start in range(0, len(scenes), SCENES_A_READ):
             for scene, stored in self._read(scenes[start : start + SCENES_A_READ], window).items():
                 self._add(scene, window, stored.at((rows, columns)))
-                if scene not in self._witnesses:  # a sliver of a swath may lie between samples
+                if scene not in self._samples:  # a sliver of a swath may lie between samples
                     band, values = next(iter(stored.bands.items()))
                     has_data = ~self._describe(scene).encodings[band].lacks_data(values)
                     if has_data.any():
                         self._add(scene, None, stored.at(has_data))
 
     def _add(self, scene: Key, window: Window | None, stored: Stored) -> None:
-        delivery = self._describe(scene)
-        encodings, claim = _as_claimed(delivery, stored, self._settings)
+        scene_format = self._describe(scene)
+        encodings, claim = _as_claimed(scene_format, stored, self._settings)
         counts = {band: encodings[band].unclipped(v) for band, v in stored.bands.items()}
         sample = Sample(counts, stored.sky, stored.scl)
         if np.isfinite(sample.darkest).any():
-            self._witnesses[scene] = Witness(delivery.day, window, sample)
+            self._samples[scene] = DatedSample(scene_format.day, window, sample)
             self._scaled[scene] = encodings
             self._claims[scene] = claim
 
@@ -166,13 +166,13 @@ class Radiometry(Generic[Key]):
 
     def _offsets(self) -> dict[Key, int | None]:
         """ESA's offset in every scene sampled so far; None where nothing tells."""
-        ordered = sorted(self._witnesses, key=lambda scene: self._witnesses[scene].day)
-        all_signs = offsets.signs_of([self._witnesses[scene] for scene in ordered])
+        ordered = sorted(self._samples, key=lambda scene: self._samples[scene].day)
+        all_signs = offsets.signs_of([self._samples[scene] for scene in ordered])
         sign_of = dict(zip(ordered, all_signs, strict=True))
         found: dict[Key, int | None] = {}
         for claim in dict.fromkeys(self._claims[scene] for scene in ordered):
             scenes = [scene for scene in ordered if self._claims[scene] == claim]
-            series = [self._witnesses[scene] for scene in scenes]
+            series = [self._samples[scene] for scene in scenes]
             signs = [sign_of[scene] for scene in scenes]
             if self._holds(claim, scenes, signs):
                 found |= dict.fromkeys(scenes, claim.offset)
@@ -186,9 +186,9 @@ class Radiometry(Generic[Key]):
         """Whether it stands for all these scenes. If not, their pixels decide one by one."""
         if claim.offset is None or claim == (ESA_OFFSET, "user"):
             return False
-        series = [self._witnesses[scene] for scene in scenes]
+        series = [self._samples[scene] for scene in scenes]
         if claim.offset:
-            return not any(witness.sample.is_negative_less(ESA_OFFSET) for witness in series)
+            return not any(dated.sample.is_negative_less(ESA_OFFSET) for dated in series)
         proven = [scene for scene, sign in zip(scenes, signs, strict=True) if sign == Sign.PRESENT]
         if claim.source == "product":
             is_wrong = len(proven) >= max(offsets.PROVING_SCENES, signs.count(Sign.ABSENT))
@@ -217,9 +217,9 @@ class Radiometry(Generic[Key]):
     def _check_not_negative(self, found: Mapping[Key, int | None]) -> None:
         negative = [
             scene
-            for scene, witness in self._witnesses.items()
+            for scene, dated in self._samples.items()
             if self._claims[scene].source != "product"
-            and witness.sample.is_negative_less(found[scene] or 0)
+            and dated.sample.is_negative_less(found[scene] or 0)
         ]
         if len(negative) >= min(offsets.PROVING_SCENES, len(self._with_ground()) / 2) and negative:
             raise InputError(
@@ -233,14 +233,14 @@ class Radiometry(Generic[Key]):
         if scenes:
             encoding = next(iter(self._scaled[scenes[0]].values()))
             check_scale(
-                [self._witnesses[scene] for scene in scenes],
+                [self._samples[scene] for scene in scenes],
                 [self._claims[scene].source == "product" for scene in scenes],
                 encoding.scale * encoding.gain,
                 is_stated=self._settings.scale is not None,
             )
 
     def _with_ground(self) -> list[Key]:
-        return [scene for scene, seen in self._witnesses.items() if np.isfinite(seen.sample.floor)]
+        return [scene for scene, seen in self._samples.items() if np.isfinite(seen.sample.floor)]
 
     def _tell(self, scenes: Sequence[Key], found: Mapping[Key, int | None]) -> None:
         """Logs each way of reading once, and warns where the pixels overruled a claim."""
@@ -268,7 +268,7 @@ class Radiometry(Generic[Key]):
             )
 
     def _dates(self, scenes: Sequence[Key]) -> str:
-        return offsets.dates_of([self._witnesses[scene] for scene in scenes])
+        return offsets.dates_of([self._samples[scene] for scene in scenes])
 
 
 def _formula(encoding: Encoding) -> str:
@@ -278,11 +278,11 @@ def _formula(encoding: Encoding) -> str:
 
 
 def _as_claimed(
-    delivery: Delivery, stored: Stored, settings: ImagerySettings
+    scene_format: SceneFormat, stored: Stored, settings: ImagerySettings
 ) -> tuple[dict[str, Encoding], _Claim]:
     """The scene's encodings apart from ESA's offset, and what is said of that."""
-    encodings = dict(delivery.encodings)
-    claim = _Claim(delivery.esa_offset, "product" if delivery.is_declared else "files")
+    encodings = dict(scene_format.encodings)
+    claim = _Claim(scene_format.esa_offset, "product" if scene_format.is_declared else "files")
     if all(encoding.declares_esa_offset for encoding in encodings.values()):
         encodings = {band: replace(encoding, bias=0) for band, encoding in encodings.items()}
         claim = _Claim(ESA_OFFSET, "files")
@@ -293,7 +293,7 @@ def _as_claimed(
         encodings = {band: e.with_scale(settings.scale) for band, e in encodings.items()}
     if is_reflectance and claim == (ESA_OFFSET, "product"):
         claim = _Claim(None, "files")  # it is not as the product was delivered any more
-    elif (is_reflectance or _is_packed(delivery)) and claim.offset is None:
+    elif (is_reflectance or _is_packed(scene_format)) and claim.offset is None:
         claim = _Claim(0, "files")  # whoever scaled it has usually seen to the offset
 
     if settings.offset is None:
@@ -308,8 +308,8 @@ def _as_claimed(
     return encodings, claim if claim.source == "product" else _Claim(round(stated), "user")
 
 
-def _is_packed(delivery: Delivery) -> bool:
-    return any(encoding.gain != 1 or encoding.bias for encoding in delivery.encodings.values())
+def _is_packed(scene_format: SceneFormat) -> bool:
+    return any(encoding.gain != 1 or encoding.bias for encoding in scene_format.encodings.values())
 
 
 def _is_reflectance(stored: Stored, encodings: Mapping[str, Encoding]) -> bool:

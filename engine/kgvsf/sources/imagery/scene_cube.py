@@ -19,7 +19,7 @@ from kgvsf.errors import AccessError, FileChangedError, SceneLostError, ServiceE
 from kgvsf.progress import Progress
 from kgvsf.sources.imagery.encoding import mask_codes
 from kgvsf.sources.imagery.physics import Sample, Sign, judged_bands
-from kgvsf.sources.imagery.radiometry import Delivery, Radiometry, Stored
+from kgvsf.sources.imagery.radiometry import Radiometry, SceneFormat, Stored
 from kgvsf.sources.imagery.raster import Raster
 from kgvsf.sources.imagery.scenes import Scene, group_passes
 from kgvsf.sources.imagery.settings import ImagerySettings
@@ -70,7 +70,7 @@ class SceneCube(Cube):
         self.bands = bands
         passes = group_passes(scenes, grid.crs.epsg or 0)  # type: ignore[union-attr]
         self.acquisitions = [acquisition for acquisition, _ in passes]
-        self.radiometry = Radiometry(self._delivery, self._read_stored, settings, progress)
+        self.radiometry = Radiometry(self._scene_format, self._read_stored, settings, progress)
         self._scenes = [group for _, group in passes]
         self._has_scl = {scene.mask for scene in scenes} - {None} <= {"SCL"}
         self._progress = progress
@@ -145,11 +145,13 @@ class SceneCube(Cube):
             if scene in wanted
         }
 
-    def _delivery(self, scene: Scene) -> Delivery:
+    def _scene_format(self, scene: Scene) -> SceneFormat:
         encodings = {band: scene.encoding(band) for band in self.bands}
         if self._is_in_doubt(scene):
-            return Delivery(scene.day, encodings, self._offsets.get(scene) or 0, is_declared=True)
-        return Delivery(scene.day, encodings, scene.offset, is_declared=scene.offset is not None)
+            return SceneFormat(
+                scene.day, encodings, self._offsets.get(scene) or 0, is_declared=True
+            )
+        return SceneFormat(scene.day, encodings, scene.offset, is_declared=scene.offset is not None)
 
     def _start_reading(
         self, time_indices: Sequence[int], window: Window, bands: Sequence[str]
