@@ -164,7 +164,7 @@ class Request(BaseModel):
     @model_validator(mode="wrap")
     @classmethod
     def _set_dataset_aside(cls, fields: Any, validate: Callable[[Any], Self]) -> Self:
-        imagery = fields.get("imagery") if isinstance(fields, dict) else None
+        imagery: Any = fields.get("imagery") if isinstance(fields, dict) else None
         if hasattr(
             imagery, "to_dataset"
         ):  # a DataArray with a dimension of bands, as from stackstac
