@@ -8,7 +8,7 @@ from kgvsf.days import iso
 from kgvsf.models.networks.soil import SoilModel
 from kgvsf.models.store import load_model
 from tests.support import landscape
-from tests.support.files import box_of, facts, rows
+from tests.support.files import box_of, column, daily_file, facts
 
 DAYS = np.arange(*np.array(["2018-01-01", "2022-01-01"], "M8[D]").astype(int))
 SHOWN = DAYS[-540:]  # the days of the imagery, and of the results
@@ -16,19 +16,6 @@ PROBED = 450  # the probes are read on this many of them
 GRID = landscape.grid(32)
 IRRIGATED = np.random.default_rng(1).random(len(SHOWN) // 30).repeat(30) < 0.5
 IRRIGATION = 0.08  # m3/m3
-
-
-def daily_file(path, days, **columns):
-    lines = [
-        [iso(day), *(f"{values[row]:.4f}" for values in columns.values())]
-        for row, day in enumerate(days)
-    ]
-    path.write_text("\n".join(",".join(line) for line in [["date", *columns], *lines]))
-    return path
-
-
-def column(result, name):
-    return np.array([float(row[name]) for row in rows(result["table"])])
 
 
 @pytest.fixture

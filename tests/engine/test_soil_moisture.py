@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from kgvsf import InputError, ServiceError
-from kgvsf.days import iso, today
+from kgvsf.days import today
 from kgvsf.models.statistics.stations import Stations, climate_of
 from tests.support import landscape
-from tests.support.files import facts, pixels, rows
+from tests.support.files import column, daily_file, facts, pixels, rows
 
 BOX = [3.0, 50.5, 3.004, 50.504]
 DAYS = np.arange(*np.array(["2018-01-01", "2022-01-01"], "M8[D]").astype(int))
@@ -17,24 +17,11 @@ WEATHER = landscape.climate(DAYS)
 YEAR = {"start": "2021-01-01", "end": "2021-12-31"}
 
 
-def table(path, days, **columns):
-    lines = [
-        [iso(day), *("" if np.isnan(c[n]) else f"{c[n]:.4f}" for c in columns.values())]
-        for n, day in enumerate(days)
-    ]
-    path.write_text("\n".join(",".join(line) for line in [["date", *columns], *lines]))
-    return path
-
-
-def column(result, name):
-    return np.array([float(row[name]) for row in rows(result["table"])])
-
-
 @pytest.fixture
 def soil(run, tmp_path):
     def soil(name="out.tif", weather=WEATHER, **fields):
         weather = (
-            table(tmp_path / "weather.csv", DAYS, **weather)
+            daily_file(tmp_path / "weather.csv", DAYS, **weather)
             if isinstance(weather, dict)
             else weather
         )
@@ -81,7 +68,7 @@ def test_probes_set_level_and_dynamics_in_either_unit_and_only_up_to_as_of(soil,
     results = [
         soil(
             f"{unit}.tif",
-            probes=table(tmp_path / "probes.csv", DAYS[-731:], soil_moisture=values * unit),
+            probes=daily_file(tmp_path / "probes.csv", DAYS[-731:], soil_moisture=values * unit),
             as_of="2020-12-31",
             end="2021-06-01",
         )
@@ -102,7 +89,7 @@ def test_a_recent_reading_corrects_the_next_days_and_then_fades(soil, tmp_path):
     usual = column(soil("plain.tif", start="2020-01-01"), "soil_moisture")
     irrigated = usual[:547] + 0.08 * (np.arange(547) > 543)
     result = soil(
-        probes=table(tmp_path / "probes.csv", DAYS[-731:-184], soil_moisture=irrigated),
+        probes=daily_file(tmp_path / "probes.csv", DAYS[-731:-184], soil_moisture=irrigated),
         start="2021-07-01",
     )
     extra = column(result, "soil_moisture") - usual[547:]
@@ -155,7 +142,7 @@ def test_imagery_gives_a_flagged_wetness_layer_and_is_used_only_if_it_helps(soil
     results = [
         soil(
             f"{n}.tif",
-            probes=table(tmp_path / "p.csv", days, soil_moisture=usual + extra),
+            probes=daily_file(tmp_path / "p.csv", days, soil_moisture=usual + extra),
             **request,
         )
         for n, extra in enumerate((noise, 0.1 * np.roll(green, 45)))
@@ -171,7 +158,7 @@ def test_imagery_gives_a_flagged_wetness_layer_and_is_used_only_if_it_helps(soil
 def test_the_probe_that_dries_against_the_weather_is_listed_first(soil, tmp_path):
     course, days = column(soil("plain.tif"), "soil_moisture")[:200], DAYS[-365:-165]
     drying = course + 0.08 - 0.06 * (days > days[-8])
-    probes = table(
+    probes = daily_file(
         tmp_path / "probes.csv",
         np.tile(days, 2),
         soil_moisture=np.r_[course - 0.03, drying],
@@ -200,6 +187,6 @@ def test_stations_correct_the_level_only_nearby_and_with_a_year_of_rain():
 
 def test_readings_from_before_the_weather_are_counted_in_a_warning(soil, tmp_path):
     days = np.arange(DAYS[0] - 100, DAYS[0] + 300)
-    probes = table(tmp_path / "probes.csv", days, soil_moisture=0.3 + days % 7 / 100)
+    probes = daily_file(tmp_path / "probes.csv", days, soil_moisture=0.3 + days % 7 / 100)
     warnings = soil(probes=probes)["warnings"]
     assert any(warning.startswith("100 of 400 probe readings are left out") for warning in warnings)

@@ -5,9 +5,12 @@ import json
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 import rasterio
 from shapely.geometry import mapping
+
+from kgvsf.days import iso
 
 KGVSF = str(Path(sys.executable).with_name("kgvsf"))
 SHARED = Path(__file__).parents[3] / "shared"
@@ -55,3 +58,16 @@ def saved(path, geojson):
 def box_of(grid, rows=slice(None), columns=slice(None)):
     """The request fields that select those pixels."""
     return {"aoi": list(grid[rows, columns].boundingbox), "aoi_crs": f"EPSG:{grid.crs.epsg}"}
+
+
+def daily_file(path, days, **columns):
+    lines = [
+        [iso(day), *("" if np.isnan(c[n]) else f"{c[n]:.4f}" for c in columns.values())]
+        for n, day in enumerate(days)
+    ]
+    path.write_text("\n".join(",".join(line) for line in [["date", *columns], *lines]))
+    return path
+
+
+def column(result, name):
+    return np.array([float(row[name]) for row in rows(result["table"])])
