@@ -30,6 +30,8 @@ class Sky(IntEnum):
     NO_DATA = 4
 
 
+SCL_VEGETATION = 4
+SCL_WATER = 6
 _SCL_CLASSES = {
     Sky.NO_DATA: [0, 1],  # or saturated
     Sky.CLEAR: [2, 4, 5, 6, 7],  # dark ground, vegetation, bare soil, water, unclassified

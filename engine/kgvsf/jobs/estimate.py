@@ -6,18 +6,16 @@ from typing import Any
 
 import shapely
 
-from kgvsf.data.sensors import SENTINEL_2
 from kgvsf.days import YEAR
 from kgvsf.request.base import Request
 from kgvsf.request.period import PeriodRequest
 from kgvsf.sources.imagery.source import Imagery, carries_weather
 from kgvsf.sources.session import Session
-from kgvsf.sources.vectors.area import Area, read_area
+from kgvsf.sources.vectors.area import PIXEL_METRES, Area, read_area
 from kgvsf.sources.weather.pace import call_weight
 from kgvsf.tasks.context import imagery_settings
 from kgvsf.tasks.registry import TASKS
 
-PIXEL_METRES = SENTINEL_2.pixel_metres
 BYTES_A_PIXEL = 4.6  # of six compressed bands on one date
 MASK_BYTES_A_PIXEL = 0.03
 MASKS_A_DATE = 2  # half the passes are overcast, and only their masks are read

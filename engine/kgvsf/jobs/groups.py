@@ -9,11 +9,10 @@ from shapely.geometry import mapping
 from kgvsf.errors import InputError
 from kgvsf.progress import Progress
 from kgvsf.request.base import Request
-from kgvsf.sources.vectors.area import WGS84, Area, read_area
+from kgvsf.sources.vectors.area import KM_A_DEGREE, WGS84, Area, read_area
 from kgvsf.sources.vectors.features import Features, read_features
 
 MAX_GROUPS = 5000
-KM_A_DEGREE = 111.2
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,6 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -67,9 +66,7 @@ def compute_request(fields: object, session: Session) -> dict[str, Any]:
                 result, failure = work.run(files.scratch)
                 if failure:
                     progress.warn(failure)
-                values = dict(result.values)
-                if result.report:
-                    values["report"] = replace(result.report, warnings=progress.warnings)
+                values = result.values_and_report(progress.warnings)
                 outcome = {role: in_memory(value) for role, value in values.items()}
                 outcome |= _answers(result)
                 outcome.pop("parts", None)

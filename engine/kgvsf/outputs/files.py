@@ -1,7 +1,6 @@
 """A job's files are written out of sight, and appear together only once all are complete."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -76,9 +75,7 @@ class OutputFiles:
         """Every value, the report and the provenance, as the request's `outputs` name them."""
         from kgvsf.outputs.writing import write_value  # GDAL loads only for a job that has run
 
-        values = dict(result.values)
-        if result.report:
-            values["report"] = replace(result.report, warnings=warnings)
+        values = result.values_and_report(warnings)
         if "provenance" in self._request.outputs:
             self.provenance = provenance_of(self._request, result, warnings)
             values["provenance"] = b""  # it is written on publishing, with the list of files

@@ -1,7 +1,7 @@
 """What a task returns: values, which become files, xarray objects or rows for parcels."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -70,3 +70,10 @@ class Result:
     # For each parcel its result, or None if it was never seen clear.
     of_parcels: Callable[[ParcelPixels], Sequence[ParcelResult | None]] | None = None
     to_store: Mapping[Path, bytes] = field(default_factory=dict)  # for later jobs to find
+
+    def values_and_report(self, warnings: Sequence[str]) -> dict[str, Value]:
+        """By the keys of its request's `outputs`. The report shows the job's `warnings`."""
+        values = dict(self.values)
+        if self.report:
+            values["report"] = replace(self.report, warnings=warnings)
+        return values

@@ -10,6 +10,7 @@ import numpy as np
 import shapely
 import torch
 
+from kgvsf.data.bands import SCL_WATER
 from kgvsf.data.weather import WEATHER_BEFORE
 from kgvsf.days import day_number
 from kgvsf.errors import InputError, ServiceError
@@ -36,7 +37,6 @@ PAUSE_SECONDS = 0.5  # between places, so as to stay a polite client
 POINT_DEGREES = 1e-6
 CROP_CODES = [*range(1, 61), *range(66, 78), *range(204, 255)]  # of the Cropland Data Layer
 LEAST_CROP_SHARE = 0.5
-SCL_WATER = 6
 MOST_WATER_SHARE = 0.5
 
 

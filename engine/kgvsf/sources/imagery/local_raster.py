@@ -14,9 +14,8 @@ from rasterio.errors import RasterioError
 from kgvsf.data.windows import Window
 from kgvsf.errors import InputError
 from kgvsf.sources.imagery.raster import Layout, Raster, plain_layout
+from kgvsf.sources.vectors.area import UTM_NORTH, UTM_SOUTH
 
-UTM_SOUTH = 32700
-UTM_NORTH = 32600  # EPSG's codes, less the zone
 _UTM_TERMS = {"proj", "zone", "south", "ellps", "units", "no_defs"}
 
 

@@ -12,15 +12,13 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from kgvsf.data.bands import BANDS, STAND_INS, Sky
+from kgvsf.data.bands import BANDS, SCL_VEGETATION, SCL_WATER, STAND_INS, Sky
 from kgvsf.data.sensors import ESA_OFFSET
 
 NEAREST_BANDS = {**STAND_INS, "B04": "B05"}
 DARK_FLOOR = 900  # ground under it makes an offset unlikely
 FEWEST_PIXELS = 20
 DARKEST_SHARE = 0.02
-SCL_VEGETATION = 4
-SCL_WATER = 6
 # Atmospheric correction leaves dark ground a little below zero, the blue most.
 LOWEST_BLUE = -500
 LOWEST_OTHER = -200

@@ -12,11 +12,9 @@ from kgvsf.sources.vectors.cover import are_inside, points_inside
 from kgvsf.sources.vectors.features import Features
 from kgvsf.sources.vectors.parcel_pixels import core_pixels, in_pixel_units
 from kgvsf.tasks.crops.class_map import ClassMap
-from kgvsf.tasks.crops.hectares import adjusted_areas, allocate
+from kgvsf.tasks.crops.hectares import FEWEST_POINTS, adjusted_areas, allocate
 from kgvsf.tasks.crops.labels import class_name
 from kgvsf.wording import listing
-
-FEWEST_POINTS = 2  # in each class of the map, to tell its variance
 
 
 def draw_sample(made: ClassMap, area: Area | None, size: int) -> VectorLayer:

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from kgvsf.models.networks.odds import (
     CLIMATOLOGY,
+    USUAL_MIN_CLEAR,
     WEATHER,
     Odds,
     OddsConfig,
@@ -32,7 +33,6 @@ FEWEST_PAST_PASSES = 4
 MOST_PASSES = 350  # of one site, so that long station records do not outweigh the satellite's
 PASS_INTERVALS = (3, 6)  # a daily record is thinned to a pass every 3 to 5 days
 BLUR_DAYS = 12  # the season is shifted by up to this, so that it tells nothing of single days
-USUAL_MIN_CLEAR = 0.8
 ANY_MIN_CLEAR = (0.3, 0.99)
 # Each site is used three times: whether `min_clear` is drawn at random, and whether the weather
 # keeps its cloud cover, which users' files often lack.
